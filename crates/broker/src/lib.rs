@@ -1,0 +1,1 @@
+//! A durable, log-structured message queue.

@@ -1,0 +1,1 @@
+//! A synced, checksummed log with group commit.

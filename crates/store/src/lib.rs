@@ -1,0 +1,1 @@
+//! Queue indexes, offsets, timers and checkpoints on the Leveret log.
