@@ -1,1 +1,49 @@
-//! A synced, checksummed log with group commit.
+//! An append-only log of checksummed records, with group commit and zero-copy reads.
+//!
+//! ```
+//! use leveret_log::{Log, Options, Position};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let (log, _recovery) = Log::open(directory.path(), Options::default())?;
+//! let location = log.append(b"hello")?;
+//! log.sync_to(location.end())?;
+//! assert_eq!(log.reader().read(location)?, b"hello"[..]);
+//!
+//! let mut scan = log.scan(Position::START);
+//! while let Some(record) = scan.next_record()? {
+//!     assert_eq!(record.payload, b"hello");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! After a crash the log holds a prefix of what was appended, and that prefix includes every record
+//! whose sync returned.
+
+mod buffer;
+mod chunks;
+mod commit;
+mod cursor;
+mod directory;
+pub mod disk;
+mod error;
+mod frame;
+mod log;
+mod manifest;
+mod options;
+mod position;
+mod reader;
+mod recovery;
+mod scan;
+mod segment;
+mod segments;
+mod syncer;
+mod writer;
+
+pub use error::{Damage, Error};
+pub use frame::MAX_RECORD_BYTES;
+pub use log::{Log, Protection};
+pub use options::Options;
+pub use position::{Location, Position, SegmentId};
+pub use reader::Reader;
+pub use recovery::{Recovery, TornTail};
+pub use scan::{Record, Scan};

@@ -1,0 +1,197 @@
+//! The end of the log in memory: it gives records their positions and forms them into batches.
+//!
+//! - A batch lies in one segment and starts with room for a mark, which the writer fills in.
+//! - A mirrored record is echoed in the same segment, as soon as the tail has left its last sector.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::chunks::{Chunks, Piece};
+use crate::disk::Disk;
+use crate::frame::{HEADER_BYTES, Kind, Mark, SECTOR_BYTES, Salt};
+use crate::position::{Location, Position, SegmentId};
+
+/// Records that go to the disk in one write.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batch {
+    pub start: Position,
+    pub end: Position,
+    pub salt: Salt,
+}
+
+pub(crate) struct Buffer {
+    pub tail: Position,
+    /// Bytes appended since the log was opened, and how many of them a writer has taken.
+    pub appended_bytes: u64,
+    taken_bytes: u64,
+    /// Whether a mark covers every record, so that the sync thread may sleep.
+    pub is_at_rest: bool,
+    salt: Salt,
+    batch_start: Option<Position>,
+    batches: Vec<Batch>,
+    chunks: Chunks,
+    unechoed: VecDeque<(Location, Bytes)>,
+    segment_bytes: usize,
+    disk: Arc<dyn Disk>,
+}
+
+impl Buffer {
+    pub fn new(
+        tail: Position,
+        salt: Salt,
+        unechoed: VecDeque<(Location, Bytes)>,
+        segment_bytes: usize,
+        disk: Arc<dyn Disk>,
+    ) -> Self {
+        Self {
+            tail,
+            appended_bytes: 0,
+            taken_bytes: 0,
+            is_at_rest: true,
+            salt,
+            batch_start: None,
+            batches: Vec::new(),
+            chunks: Chunks::default(),
+            unechoed,
+            segment_bytes,
+            disk,
+        }
+    }
+
+    /// The bytes that no writer has taken yet.
+    pub fn waiting_bytes(&self) -> u64 {
+        self.appended_bytes - self.taken_bytes
+    }
+
+    /// Appends a user's record, whose payload is `parts` joined and `length` long.
+    #[inline]
+    pub fn append(&mut self, kind: Kind, parts: &[&[u8]], length: usize) -> Location {
+        let offset = self.tail.offset() as usize;
+        if offset + HEADER_BYTES + length > self.segment_bytes || self.tail == Position::START {
+            self.roll();
+        }
+        if kind == Kind::Plain {
+            return self.put(kind, parts, length);
+        }
+        self.echo_ready();
+        let location = self.put(kind, parts, length);
+        let piece = self.piece_at(location.position).expect("the record was just appended");
+        self.unechoed.push_back((location, piece.bytes.slice(piece.bytes.len() - length..)));
+        location
+    }
+
+    #[inline]
+    fn put(&mut self, kind: Kind, parts: &[&[u8]], length: usize) -> Location {
+        if self.batch_start.is_none() {
+            self.open_batch();
+        }
+        let location = Location { position: self.tail, length: length as u32 };
+        if !self.chunks.has_room(location.framed_bytes()) {
+            self.chunks.cut(self.tail, self.salt);
+            self.chunks.renew(location.framed_bytes());
+        }
+        let filling = &mut self.chunks.filling;
+        let start = filling.len();
+        filling.extend_from_slice(&[0; HEADER_BYTES]);
+        parts.iter().for_each(|part| filling.extend_from_slice(part));
+        self.salt.seal(location.position, kind, &mut filling[start..]);
+        self.advance(location.framed_bytes());
+        location
+    }
+
+    fn advance(&mut self, bytes: usize) {
+        self.tail = self.tail.plus(bytes);
+        self.appended_bytes += bytes as u64;
+    }
+
+    fn open_batch(&mut self) {
+        let start = *self.batch_start.insert(self.tail);
+        self.advance(Mark::FRAMED_BYTES);
+        if start.offset() == 0 {
+            let (id, salt) = (start.segment().0.to_le_bytes(), self.salt.0.to_le_bytes());
+            self.put(Kind::Label, &[&id, &salt], id.len() + salt.len());
+        }
+    }
+
+    fn close_batch(&mut self) {
+        if let Some(start) = self.batch_start.take() {
+            self.chunks.cut(self.tail, self.salt);
+            self.batches.push(Batch { start, end: self.tail, salt: self.salt });
+        }
+    }
+
+    #[cold]
+    fn roll(&mut self) {
+        self.echo_all();
+        self.close_batch();
+        self.tail = Position::new(SegmentId(self.tail.segment().0 + 1), 0);
+        self.salt = Salt(self.disk.random());
+    }
+
+    fn echo_ready(&mut self) {
+        while let Some((original, payload)) = self.unechoed.pop_front_if(|(original, _)| {
+            self.tail.0 >= original.end().0.next_multiple_of(SECTOR_BYTES as u64)
+        }) {
+            let prefix = original.position.0.to_le_bytes();
+            self.put(Kind::Echo, &[&prefix, &payload], prefix.len() + payload.len());
+        }
+    }
+
+    /// Writes every echo that is owed, padding the log to get clear of the originals.
+    pub fn echo_all(&mut self) {
+        self.echo_ready();
+        if !self.unechoed.is_empty() {
+            self.leave_sector();
+        }
+    }
+
+    fn leave_sector(&mut self) {
+        if self.batch_start.is_none() {
+            self.open_batch();
+        }
+        let start = self.tail.offset() as usize + HEADER_BYTES;
+        let length = start.next_multiple_of(SECTOR_BYTES) - start;
+        self.put(Kind::Padding, &[&[0; SECTOR_BYTES][..length]], length);
+        self.echo_ready();
+    }
+
+    /// Appends a mark in a fresh sector, so that one fault cannot take both the newest records
+    /// and the proof that they were synced.
+    pub fn rest(&mut self) {
+        self.leave_sector();
+        self.close_batch();
+        self.open_batch();
+        self.is_at_rest = true;
+    }
+
+    /// Hands a writer everything that is waiting, and returns where it ends.
+    pub fn take(&mut self, batches: &mut Vec<Batch>, pieces: &mut Vec<Piece>) -> Position {
+        self.echo_ready();
+        self.close_batch();
+        mem::swap(batches, &mut self.batches);
+        if let Some(first) = batches.first() {
+            pieces.extend(self.chunks.after(first.start).cloned());
+        }
+        self.taken_bytes = self.appended_bytes;
+        self.tail
+    }
+
+    /// Frees memory now that the files hold everything before `written`.
+    pub fn release(&mut self, written: Position) {
+        if self.is_at_rest && written == self.tail {
+            self.chunks = Chunks::default();
+        }
+        self.chunks.trim(written);
+    }
+
+    /// The piece that holds `position`, if that is still in memory.
+    pub fn piece_at(&mut self, position: Position) -> Option<Piece> {
+        if position.plus(self.chunks.filling.len()) >= self.tail {
+            self.chunks.cut(self.tail, self.salt);
+        }
+        self.chunks.after(position).next().filter(|piece| piece.start <= position).cloned()
+    }
+}

@@ -1,0 +1,151 @@
+//! Group commit. Whoever needs a sync and finds the writer free runs it, for everyone. Meanwhile
+//! the next batch fills. No timer is involved.
+//!
+//! The first failure is final: the kernel marks pages clean after a failed sync, so a second sync
+//! would succeed and prove nothing.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::buffer::Buffer;
+use crate::error::Error;
+use crate::position::Position;
+use crate::segments::Segments;
+use crate::syncer::Syncer;
+use crate::writer::Writer;
+
+type Callback = Box<dyn FnOnce(Result<(), Error>) + Send>;
+
+/// Someone to tell when a position is durable, or never will be.
+pub(crate) enum Waiter {
+    Waker(Waker),
+    Callback(Callback),
+}
+
+impl Waiter {
+    fn tell(self, outcome: Result<(), Error>) {
+        match self {
+            Self::Waker(waker) => waker.wake(),
+            Self::Callback(callback) => callback(outcome),
+        }
+    }
+}
+
+struct Turn {
+    /// Absent while a thread is flushing.
+    writer: Option<Box<Writer>>,
+    waiters: Vec<(Position, Waiter)>,
+}
+
+/// The state that a log's handles, readers and sync thread share.
+pub(crate) struct Shared {
+    pub buffer: Mutex<Buffer>,
+    pub segments: Segments,
+    pub syncer: Syncer,
+    durable: AtomicU64,
+    stopped: OnceLock<Error>,
+    turn: Mutex<Turn>,
+    flushed: Condvar,
+}
+
+impl Shared {
+    pub fn new(buffer: Buffer, segments: Segments, writer: Writer) -> Self {
+        Self {
+            durable: buffer.tail.0.into(),
+            buffer: buffer.into(),
+            segments,
+            syncer: Syncer::default(),
+            stopped: OnceLock::new(),
+            turn: Turn { writer: Some(writer.into()), waiters: Vec::new() }.into(),
+            flushed: Condvar::new(),
+        }
+    }
+
+    pub fn durable(&self) -> Position {
+        Position(self.durable.load(Ordering::Acquire))
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<(), Error> {
+        self.stopped.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    pub fn sync_to(&self, position: Position) -> Result<(), Error> {
+        let mut turn = self.turn.lock();
+        let mut writer = loop {
+            if self.durable() >= position {
+                return Ok(());
+            }
+            self.check()?;
+            match turn.writer.take() {
+                Some(writer) => break writer,
+                None => self.flushed.wait(&mut turn),
+            }
+        };
+        let outcome =
+            MutexGuard::unlocked(&mut turn, || writer.flush(&self.buffer, &self.segments));
+        let outcome = outcome
+            .map(|durable| self.durable.store(durable.0, Ordering::Release))
+            .map_err(|error| self.note_failure(error));
+        turn.writer = Some(writer);
+        self.tell_waiters(turn);
+        outcome
+    }
+
+    /// Tells `waiter` once the log is durable up to `position`, and asks for that sync.
+    pub fn tell_when_durable(&self, position: Position, waiter: Waiter) {
+        let position = position.min(self.buffer.lock().tail);
+        let mut turn = self.turn.lock();
+        match self.outcome(position) {
+            Some(outcome) => {
+                drop(turn);
+                waiter.tell(outcome);
+            }
+            None => {
+                turn.waiters.push((position, waiter));
+                drop(turn);
+                self.syncer.request(position);
+            }
+        }
+    }
+
+    /// How a wait for `position` ends, once that is decided.
+    fn outcome(&self, position: Position) -> Option<Result<(), Error>> {
+        (self.durable() >= position).then_some(Ok(())).or_else(|| self.check().err().map(Err))
+    }
+
+    fn tell_waiters(&self, mut turn: MutexGuard<'_, Turn>) {
+        let decided: Vec<_> = turn
+            .waiters
+            .extract_if(.., |(position, _)| self.outcome(*position).is_some())
+            .collect();
+        drop(turn);
+        self.flushed.notify_all();
+        for (position, waiter) in decided {
+            waiter.tell(self.outcome(position).expect("an outcome is final"));
+        }
+    }
+
+    fn note_failure(&self, cause: Error) -> Error {
+        self.stopped.get_or_init(|| Error::Failed(Arc::new(cause))).clone()
+    }
+
+    /// Stops the log for good because of `cause`, and returns the error that callers will get.
+    pub fn fail(&self, cause: Error) -> Error {
+        let error = self.note_failure(cause);
+        self.tell_waiters(self.turn.lock());
+        error
+    }
+
+    /// Refuses all further work, once any flush that is under way has ended.
+    pub fn stop(&self) {
+        let mut turn = self.turn.lock();
+        self.flushed.wait_while(&mut turn, |turn| turn.writer.is_none() && self.check().is_ok());
+        self.stopped.get_or_init(|| Error::Closed);
+        turn.writer = None;
+        self.tell_waiters(turn);
+    }
+}

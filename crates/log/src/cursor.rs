@@ -1,0 +1,143 @@
+//! Walks the frames of one segment, and finds its way back to them after damage.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use memchr::memmem;
+
+use crate::error::Error;
+use crate::frame::{ECHO_PREFIX_BYTES, HEADER_BYTES, Kind, MARKER_OFFSET, split_position};
+use crate::position::Location;
+use crate::segment::{Access, Segment, WINDOW_BYTES};
+
+pub(crate) enum Step {
+    /// An intact frame, and the offsets that it spans.
+    Frame(Kind, Range<usize>),
+    /// Offsets that hold no intact frame.
+    Gap(Range<usize>),
+    End,
+}
+
+#[derive(Clone)]
+pub(crate) struct Cursor {
+    pub segment: Arc<Segment>,
+    pub offset: usize,
+    /// Where the frames should end, and where the file's readable bytes do.
+    pub end: usize,
+    pub readable_end: usize,
+    access: Access,
+    window: Bytes,
+    window_start: usize,
+}
+
+impl Cursor {
+    pub fn new(segment: Arc<Segment>, offsets: Range<usize>, access: Access) -> Self {
+        let (offset, end) = (offsets.start, offsets.end);
+        Self {
+            segment,
+            offset,
+            end,
+            readable_end: end,
+            access,
+            window: Bytes::new(),
+            window_start: 0,
+        }
+    }
+
+    #[inline]
+    pub fn step(&mut self) -> Result<Step, Error> {
+        let start = self.offset;
+        if start >= self.end {
+            return Ok(Step::End);
+        }
+        if let Some((kind, length)) = self.frame_at(start)? {
+            self.offset += length;
+            return Ok(Step::Frame(kind, start..self.offset));
+        }
+        self.offset = self.next_frame_after(start)?;
+        Ok(Step::Gap(start..self.offset))
+    }
+
+    /// The payload of the frame that the last step returned.
+    #[inline]
+    pub fn payload(&self, frame: &Range<usize>) -> &[u8] {
+        &self.window[frame.start + HEADER_BYTES - self.window_start..frame.end - self.window_start]
+    }
+
+    #[inline]
+    pub fn location(&self, frame: &Range<usize>) -> Location {
+        let length = (frame.len() - HEADER_BYTES) as u32;
+        Location { position: self.segment.position(frame.start), length }
+    }
+
+    /// The mirrored records that started in `gap`, from their echoes further on.
+    pub fn restore(mut self, gap: &Range<usize>) -> Result<Vec<(Location, Bytes)>, Error> {
+        let mut restored = Vec::new();
+        loop {
+            let frame = match self.step()? {
+                Step::Frame(Kind::Echo, frame) => frame,
+                Step::End => return Ok(restored),
+                _ => continue,
+            };
+            let Some((position, payload)) = split_position(self.payload(&frame)) else { continue };
+            // Echoes come in the order of their originals.
+            if position.offset() as usize >= gap.end {
+                return Ok(restored);
+            }
+            if position.offset() as usize >= gap.start {
+                let length = (frame.len() - HEADER_BYTES - ECHO_PREFIX_BYTES) as u32;
+                restored.push((Location { position, length }, Bytes::copy_from_slice(payload)));
+            }
+        }
+    }
+
+    #[inline]
+    fn frame_at(&mut self, offset: usize) -> Result<Option<(Kind, usize)>, Error> {
+        let (salt, position) = (self.segment.salt, self.segment.position(offset));
+        let Some((kind, length)) = salt.peek(self.bytes_from(offset, HEADER_BYTES)?) else {
+            return Ok(None);
+        };
+        let frame = self.bytes_from(offset, length)?.get(..length);
+        Ok(frame.is_some_and(|frame| salt.verify(position, frame)).then_some((kind, length)))
+    }
+
+    /// Searches for the salt's marker, since the length in a bad frame cannot be trusted.
+    #[cold]
+    fn next_frame_after(&mut self, bad: usize) -> Result<usize, Error> {
+        let marker = self.segment.salt.marker();
+        let finder = memmem::Finder::new(&marker);
+        let mut candidate = bad + 1;
+        while let Some(bytes) = self.bytes_from(candidate, HEADER_BYTES)?.get(MARKER_OFFSET..) {
+            let Some(distance) = finder.find(bytes) else {
+                candidate += bytes.len() - (marker.len() - 1);
+                continue;
+            };
+            candidate += distance;
+            if self.frame_at(candidate)?.is_some() {
+                return Ok(candidate);
+            }
+            candidate += 1;
+        }
+        Ok(self.end)
+    }
+
+    /// At least `length` bytes from `offset` on, or none if the segment does not have that many.
+    #[inline]
+    fn bytes_from(&mut self, offset: usize, length: usize) -> Result<&[u8], Error> {
+        if offset < self.window_start || offset + length > self.window_start + self.window.len() {
+            if offset + length > self.readable_end {
+                return Ok(&[]);
+            }
+            self.slide(offset..self.readable_end.min(offset + length.max(WINDOW_BYTES)))?;
+        }
+        Ok(&self.window[offset - self.window_start..])
+    }
+
+    #[cold]
+    fn slide(&mut self, range: Range<usize>) -> Result<(), Error> {
+        self.window = self.segment.fetch(range.clone(), self.access)?;
+        self.window_start = range.start;
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! The real file system.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, IoSlice};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use rustix::fs::Access;
+use rustix::io::Errno;
+
+use super::{DirectoryLock, Disk, DiskFile, Map};
+
+/// The operating system's file system. What it creates is private to its owner.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OsDisk;
+
+/// Unlocks explicitly, because a child that is between fork and exec shares the descriptor.
+struct Locked(File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+impl Disk for OsDisk {
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::AlreadyExists => Errno::NOTDIR.into(),
+                _ => error,
+            }
+        })
+    }
+
+    fn check_writable(&self, path: &Path) -> io::Result<()> {
+        Ok(rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK)?)
+    }
+
+    fn lock_directory(&self, path: &Path) -> io::Result<DirectoryLock> {
+        let directory = File::open(path)?;
+        directory.try_lock()?;
+        Ok(Box::new(Locked(directory)))
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<(String, u64)>> {
+        fs::read_dir(path)?
+            .map(|entry| {
+                let entry = entry?;
+                Ok((entry.file_name().to_string_lossy().into_owned(), entry.metadata()?.len()))
+            })
+            .collect()
+    }
+
+    fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+
+    fn sync_ancestors(&self, path: &Path) -> io::Result<()> {
+        // Nothing was created in or above the first ancestor that this user cannot write.
+        let path = path.canonicalize()?;
+        let mut ours = path.ancestors().skip(1).take_while(|it| self.check_writable(it).is_ok());
+        ours.try_for_each(|ancestor| self.sync_directory(ancestor))
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(read_write().create(true).truncate(true).mode(0o600).open(path)?))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(read_write().open(path)?))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn random(&self) -> u64 {
+        RandomState::new().hash_one(())
+    }
+}
+
+fn read_write() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true);
+    options
+}
+
+impl DiskFile for File {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+
+    fn write_at(&self, mut parts: &mut [IoSlice<'_>], mut offset: u64) -> io::Result<()> {
+        IoSlice::advance_slices(&mut parts, 0);
+        while !parts.is_empty() {
+            match rustix::io::retry_on_intr(|| rustix::io::pwritev(self, parts, offset))? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => {
+                    offset += written as u64;
+                    IoSlice::advance_slices(&mut parts, written);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn set_length(&self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn map(&self, capacity: usize) -> Option<Map> {
+        self.try_lock_shared().ok()?;
+        Map::new(self, capacity).ok()
+    }
+
+    fn is_mapped_elsewhere(&self) -> bool {
+        self.try_lock().is_err() || self.unlock().is_err()
+    }
+}

@@ -1,0 +1,243 @@
+//! A disk in memory that loses unsynced work the way real ones do, from a seed.
+
+use std::collections::BTreeMap;
+use std::io::{self, IoSlice};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::simulated_file::Contents;
+use super::{DirectoryLock, Disk, DiskFile};
+
+type Inode = Arc<Mutex<Contents>>;
+
+/// What happens at the call that [`SimulatedDisk::fail_after`] picks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// That call fails, and later ones work. A failed sync leaves its pages looking clean.
+    Error,
+    /// The program stops there: that call and all later ones fail.
+    Halt,
+}
+
+/// One atomic change of names: a create, a removal, or both for a rename.
+#[derive(Debug)]
+struct NameChange {
+    unlink: Option<PathBuf>,
+    link: Option<(PathBuf, Inode)>,
+}
+
+impl NameChange {
+    fn apply(&self, names: &mut BTreeMap<PathBuf, Inode>) {
+        if let Some(path) = &self.unlink {
+            names.remove(path);
+        }
+        names.extend(self.link.clone());
+    }
+}
+
+#[derive(Debug, Default)]
+struct State {
+    random: Rng,
+    names: BTreeMap<PathBuf, Inode>,
+    durable_names: BTreeMap<PathBuf, Inode>,
+    unsynced_names: Vec<NameChange>,
+    directory_is_durable: bool,
+    lock: Weak<()>,
+    fault: Option<(u64, Fault)>,
+    halted: bool,
+}
+
+impl State {
+    /// Counts one call that changes the disk, and fails it if its turn has come.
+    fn step(&mut self) -> io::Result<()> {
+        match &mut self.fault {
+            _ if self.halted => return Err(io::Error::other("simulated halt")),
+            Some((0, fault)) => {
+                self.halted = *fault == Fault::Halt;
+                self.fault = None;
+                return Err(io::Error::other("simulated fault"));
+            }
+            Some((calls, _)) => *calls -= 1,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn change_names(&mut self, change: NameChange) -> io::Result<()> {
+        self.step()?;
+        change.apply(&mut self.names);
+        self.unsynced_names.push(change);
+        Ok(())
+    }
+
+    fn inode(&self, path: &Path) -> io::Result<Inode> {
+        self.names.get(path).cloned().ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+}
+
+/// A simulated file system that holds one directory. Clones share it.
+#[derive(Clone, Debug)]
+pub struct SimulatedDisk(Arc<Mutex<State>>);
+
+impl SimulatedDisk {
+    /// An empty disk whose every choice follows from `seed`.
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(State { random: Rng::with_seed(seed), ..State::default() })))
+    }
+
+    /// Lets `calls` more calls change the disk, and gives the next one `fault`.
+    pub fn fail_after(&self, calls: u64, fault: Fault) {
+        self.state().fault = Some((calls, fault));
+    }
+
+    /// Fails every call that would change the disk, as if the program had been killed.
+    pub fn halt(&self) {
+        self.state().halted = true;
+    }
+
+    /// Works again with the page cache intact, as after `kill -9`.
+    pub fn resume(&self) {
+        let mut state = self.state();
+        (state.halted, state.fault) = (false, None);
+    }
+
+    /// Works again after a power cut: unsynced sectors and names are kept, dropped or torn.
+    pub fn cut_power(&self) {
+        self.resume();
+        let state = &mut *self.state();
+        for change in state.unsynced_names.drain(..).filter(|_| state.random.bool()) {
+            change.apply(&mut state.durable_names);
+        }
+        if !state.directory_is_durable && state.random.bool() {
+            state.durable_names.clear();
+        }
+        state.names = state.durable_names.clone();
+        for inode in state.names.values() {
+            let contents = &mut *inode.lock();
+            contents.sync_partly(&mut state.random);
+            contents.cached.clone_from(&contents.durable);
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock()
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn create_directory(&self, _: &Path) -> io::Result<()> {
+        self.state().step()
+    }
+
+    fn check_writable(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn lock_directory(&self, _: &Path) -> io::Result<DirectoryLock> {
+        let (mut state, lock) = (self.state(), Arc::new(()));
+        if state.lock.strong_count() > 0 {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        state.lock = Arc::downgrade(&lock);
+        Ok(Box::new(lock))
+    }
+
+    fn list(&self, _: &Path) -> io::Result<Vec<(String, u64)>> {
+        let describe = |(path, inode): (&PathBuf, &Inode)| {
+            Some((path.file_name()?.to_str()?.to_owned(), inode.lock().cached.len() as u64))
+        };
+        Ok(self.state().names.iter().filter_map(describe).collect())
+    }
+
+    fn sync_directory(&self, _: &Path) -> io::Result<()> {
+        let state = &mut *self.state();
+        state.step()?;
+        state.unsynced_names.drain(..).for_each(|change| change.apply(&mut state.durable_names));
+        Ok(())
+    }
+
+    fn sync_ancestors(&self, _: &Path) -> io::Result<()> {
+        let mut state = self.state();
+        state.step()?;
+        state.directory_is_durable = true;
+        Ok(())
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        if let Ok(file) = self.open(path) {
+            return file.set_length(0).map(|()| file);
+        }
+        let link = Some((path.into(), Inode::default()));
+        self.state().change_names(NameChange { unlink: None, link })?;
+        self.open(path)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(SimulatedFile { disk: self.clone(), inode: self.state().inode(path)? }))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut state = self.state();
+        let link = Some((to.into(), state.inode(from)?));
+        state.change_names(NameChange { unlink: Some(from.into()), link })
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.state().change_names(NameChange { unlink: Some(path.into()), link: None })
+    }
+
+    fn random(&self) -> u64 {
+        self.state().random.u64(..)
+    }
+}
+
+struct SimulatedFile {
+    disk: SimulatedDisk,
+    inode: Inode,
+}
+
+impl DiskFile for SimulatedFile {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.inode.lock().cached.len() as u64)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        io::Read::read_exact(
+            &mut self.inode.lock().cached.get(offset as usize..).unwrap_or_default(),
+            buffer,
+        )
+    }
+
+    fn write_at(&self, parts: &mut [IoSlice<'_>], offset: u64) -> io::Result<()> {
+        let mut bytes: Vec<u8> = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
+        let mut state = self.disk.state();
+        let was_halted = state.halted;
+        let outcome = state.step();
+        if outcome.is_err() {
+            // A write that is interrupted may have got part of the way.
+            bytes.truncate(if was_halted { 0 } else { state.random.usize(..=bytes.len()) });
+        }
+        self.inode.lock().write(offset as usize, &bytes);
+        outcome
+    }
+
+    fn set_length(&self, length: u64) -> io::Result<()> {
+        self.disk.state().step()?;
+        self.inode.lock().set_length(length as usize);
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut state = self.disk.state();
+        let outcome = state.step();
+        match outcome {
+            Ok(()) => self.inode.lock().sync(),
+            Err(_) if state.halted => {}
+            Err(_) => self.inode.lock().sync_partly(&mut state.random),
+        }
+        outcome
+    }
+}

@@ -1,0 +1,100 @@
+//! What can go wrong, shaped by what the caller does next.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::frame::MAX_RECORD_BYTES;
+use crate::manifest::FORMAT_VERSION;
+use crate::position::Position;
+
+/// A stretch of a file that was synced once and no longer passes its checksum.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{length} bytes at offset {offset} of {} are damaged", file.display())]
+pub struct Damage {
+    /// The damaged file.
+    pub file: PathBuf,
+    /// Where the damage starts in that file.
+    pub offset: u64,
+    /// How many bytes it spoils.
+    pub length: u64,
+}
+
+/// An error from the log.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The directory is open elsewhere.
+    #[error("the data directory {} is locked: another program has it open", .0.display())]
+    Locked(PathBuf),
+    /// The directory cannot be created or written.
+    #[error("the data directory {} is not writable: {cause}", directory.display())]
+    Unwritable {
+        /// The directory.
+        directory: PathBuf,
+        /// What the operating system said.
+        cause: Arc<io::Error>,
+    },
+    /// The directory holds somebody else's files.
+    #[error(
+        "{} is not a Leveret data directory and is not empty (it holds {entry:?})",
+        directory.display()
+    )]
+    Foreign {
+        /// The directory.
+        directory: PathBuf,
+        /// One of the names in it.
+        entry: String,
+    },
+    /// A later release wrote the directory.
+    #[error(
+        "the data directory {} has format version {version}, which is newer than this release's \
+         version {FORMAT_VERSION}: upgrade Leveret",
+        directory.display()
+    )]
+    NewerFormat {
+        /// The directory.
+        directory: PathBuf,
+        /// Its format version.
+        version: u32,
+    },
+    /// A file that the log needs is gone.
+    #[error("{} is missing from the data directory", .0.display())]
+    Missing(PathBuf),
+    /// Bytes failed their checksum. The rest of the log is still readable.
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    /// The position is in a retired segment, or past the end of the log.
+    #[error("the log holds no record at position {0}")]
+    NoRecord(Position),
+    /// The payload is over [`MAX_RECORD_BYTES`]. Nothing was appended.
+    #[error("a record of {0} bytes is over the limit of {MAX_RECORD_BYTES}")]
+    TooLarge(usize),
+    /// A system call failed.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// What was being done, as a verb.
+        action: &'static str,
+        /// The file or directory.
+        path: PathBuf,
+        /// What the operating system said.
+        cause: Arc<io::Error>,
+    },
+    /// A write or a sync failed, which is final: the log takes no writes until it is opened again.
+    #[error("the log has stopped: {0}")]
+    Failed(Arc<Error>),
+    /// The log was closed.
+    #[error("the log is closed")]
+    Closed,
+}
+
+/// Names the action and the path of a failed system call.
+pub(crate) trait During<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::Io { action, path: path.into(), cause: Arc::new(cause) })
+    }
+}

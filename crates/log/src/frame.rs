@@ -1,0 +1,118 @@
+//! The framing of one record.
+//!
+//! The checksum is seeded with the segment's salt and the record's position, so bytes parse only
+//! in the place, and in the use of the file, that they were written for.
+
+use crate::position::Position;
+
+pub(crate) const HEADER_BYTES: usize = 12;
+/// Where the salt's marker stands in a header.
+pub(crate) const MARKER_OFFSET: usize = 4;
+/// The most that one fault of the medium is assumed to spoil.
+pub(crate) const SECTOR_BYTES: usize = 4096;
+/// An echo starts with the position of the record that it repeats.
+pub(crate) const ECHO_PREFIX_BYTES: usize = 8;
+
+const LENGTH_BITS: u32 = 29;
+const LENGTH_MASK: u32 = (1 << LENGTH_BITS) - 1;
+
+/// The largest payload of one record: just under 512 MiB.
+pub const MAX_RECORD_BYTES: usize = LENGTH_MASK as usize - ECHO_PREFIX_BYTES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Plain = 1,
+    /// A user's record that an echo will repeat.
+    Mirrored = 2,
+    Echo = 3,
+    Mark = 4,
+    Padding = 5,
+    /// Names the segment and its salt, so that a file can be read without the manifest.
+    Label = 6,
+}
+
+/// A random number drawn for each use of a segment file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Salt(pub u64);
+
+impl Salt {
+    /// The bytes that every header of the segment holds, to find records after damage. Never zero.
+    pub fn marker(self) -> [u8; 4] {
+        (self.0 as u32 | 1).to_le_bytes()
+    }
+
+    #[inline]
+    fn checksum(self, position: Position, frame: &[u8]) -> [u8; 4] {
+        let seed = (self.0 >> 32) as u32 ^ position.offset() ^ position.segment().0.reverse_bits();
+        let mut hasher = crc32fast::Hasher::new_with_initial(seed);
+        hasher.update(&frame[MARKER_OFFSET..]);
+        hasher.finalize().to_le_bytes()
+    }
+
+    /// Fills in the header of `frame`, whose payload is in place.
+    #[inline]
+    pub fn seal(self, position: Position, kind: Kind, frame: &mut [u8]) {
+        let word = (kind as u32) << LENGTH_BITS | (frame.len() - HEADER_BYTES) as u32;
+        frame[4..8].copy_from_slice(&self.marker());
+        frame[8..12].copy_from_slice(&word.to_le_bytes());
+        let checksum = self.checksum(position, frame);
+        frame[..4].copy_from_slice(&checksum);
+    }
+
+    /// What the header at the start of `bytes` claims: a kind and a framed length.
+    #[inline]
+    pub fn peek(self, bytes: &[u8]) -> Option<(Kind, usize)> {
+        let header = bytes.first_chunk::<HEADER_BYTES>()?;
+        if header[4..8] != self.marker() {
+            return None;
+        }
+        let word = u32::from_le_bytes(*header.last_chunk()?);
+        let kind = match word >> LENGTH_BITS {
+            1 => Kind::Plain,
+            2 => Kind::Mirrored,
+            3 => Kind::Echo,
+            4 => Kind::Mark,
+            5 => Kind::Padding,
+            6 => Kind::Label,
+            _ => return None,
+        };
+        Some((kind, HEADER_BYTES + (word & LENGTH_MASK) as usize))
+    }
+
+    /// Whether `frame`, of at least a header's length, is one whole record written at `position`.
+    #[inline]
+    pub fn verify(self, position: Position, frame: &[u8]) -> bool {
+        frame[..4] == self.checksum(position, frame)
+    }
+}
+
+/// The record that starts each batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    /// How far the log was synced before the batch was written.
+    pub synced: Position,
+    pub batch_end: Position,
+}
+
+impl Mark {
+    pub const FRAMED_BYTES: usize = HEADER_BYTES + 16;
+
+    pub fn frame(self, salt: Salt, position: Position) -> [u8; Self::FRAMED_BYTES] {
+        let mut frame = [0; Self::FRAMED_BYTES];
+        frame[HEADER_BYTES..][..8].copy_from_slice(&self.synced.0.to_le_bytes());
+        frame[HEADER_BYTES + 8..].copy_from_slice(&self.batch_end.0.to_le_bytes());
+        salt.seal(position, Kind::Mark, &mut frame);
+        frame
+    }
+
+    pub fn parse(payload: &[u8]) -> Option<Self> {
+        let (synced, rest) = split_position(payload)?;
+        Some(Self { synced, batch_end: split_position(rest)?.0 })
+    }
+}
+
+/// Takes a position off the front of a mark's or an echo's payload.
+pub(crate) fn split_position(payload: &[u8]) -> Option<(Position, &[u8])> {
+    let (position, rest) = payload.split_first_chunk()?;
+    Some((Position(u64::from_le_bytes(*position)), rest))
+}

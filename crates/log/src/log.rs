@@ -1,0 +1,275 @@
+//! The handle to a log.
+
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::Waker;
+use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
+
+use crate::buffer::Buffer;
+use crate::commit::{Shared, Waiter};
+use crate::directory::Directory;
+use crate::disk::DirectoryLock;
+use crate::error::{During, Error};
+use crate::frame::{Kind, MAX_RECORD_BYTES};
+use crate::options::Options;
+use crate::position::{Location, Position, SegmentId};
+use crate::reader::Reader;
+use crate::recovery::{Recovery, recover};
+use crate::scan::Scan;
+
+/// With this much waiting, a sync starts although nobody asked for one.
+const EAGER_SYNC_BYTES: u64 = 1 << 20;
+/// With this much waiting, writers must wait for the disk.
+const CONGESTED_BYTES: u64 = 4 << 20;
+
+/// How many copies of a record the log keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    /// One copy.
+    Plain,
+    /// A second copy follows in another sector, so that one bad sector cannot lose the record.
+    Mirrored,
+}
+
+/// An open log. Clones share it, and dropping the last one closes it.
+#[derive(Clone)]
+pub struct Log {
+    shared: Arc<Shared>,
+    owner: Arc<Owner>,
+}
+
+/// Closes the log when the last handle goes. Readers and the sync thread do not count.
+struct Owner {
+    shared: Arc<Shared>,
+    /// Held while the directory changes outside a flush. Absent once the log is closed.
+    lock: Mutex<Option<DirectoryLock>>,
+    sync_thread: Mutex<Option<JoinHandle<Result<(), Error>>>>,
+}
+
+impl Log {
+    /// Opens the log in `directory`, creating both if need be, and says what recovery did.
+    ///
+    /// A directory that is locked, unwritable, foreign or of a newer format is left untouched.
+    pub fn open(directory: impl AsRef<Path>, options: Options) -> Result<(Self, Recovery), Error> {
+        let path = directory.as_ref();
+        // Absolute, so that the program may change its working directory.
+        let absolute = std::path::absolute(path).during("find", path)?;
+        let directory = Directory { disk: options.disk.clone(), path: absolute };
+        let lock = directory.lock()?;
+        let (shared, recovery) = recover(directory, options.segment_limit_bytes())?;
+        let shared = Arc::new(shared);
+
+        let sync_thread = options.sync_thread.then(|| {
+            let (log, interval) = (shared.clone(), options.sync_interval);
+            let builder = thread::Builder::new().name("leveret-sync".into());
+            builder.spawn(move || log.syncer.run(&log, interval))
+        });
+        let sync_thread = sync_thread.transpose().during("start the sync thread for", path)?.into();
+        let owner = Owner { shared: shared.clone(), lock: Some(lock).into(), sync_thread };
+        Ok((Self { shared, owner: Arc::new(owner) }, recovery))
+    }
+
+    /// Appends a record. It is readable at once, and synced within the sync interval.
+    ///
+    /// This waits for the disk only when the log [is congested](Self::is_congested).
+    pub fn append(&self, payload: &[u8]) -> Result<Location, Error> {
+        self.relieve()?;
+        self.append_parts(Protection::Plain, &[payload])
+    }
+
+    /// Appends records with no other writer's between them. A crash may keep only the first few.
+    pub fn append_batch<P: AsRef<[u8]>>(&self, payloads: &[P]) -> Result<Vec<Location>, Error> {
+        payloads.iter().try_for_each(|payload| check_length(payload.as_ref().len()))?;
+        self.relieve()?;
+        self.with_buffer(|buffer| {
+            let payloads = payloads.iter().map(P::as_ref);
+            payloads.map(|payload| buffer.append(Kind::Plain, &[payload], payload.len())).collect()
+        })
+    }
+
+    /// Appends one record whose payload is `parts` joined. This never waits for the disk, so the
+    /// caller must slow down while the log [is congested](Self::is_congested).
+    #[inline]
+    pub fn append_parts(&self, protection: Protection, parts: &[&[u8]]) -> Result<Location, Error> {
+        let length = parts.iter().map(|part| part.len()).sum();
+        check_length(length)?;
+        let kind = match protection {
+            Protection::Plain => Kind::Plain,
+            Protection::Mirrored => Kind::Mirrored,
+        };
+        self.with_buffer(|buffer| buffer.append(kind, parts, length))
+    }
+
+    #[inline]
+    fn with_buffer<T>(&self, append: impl FnOnce(&mut Buffer) -> T) -> Result<T, Error> {
+        self.shared.check()?;
+        let mut buffer = self.shared.buffer.lock();
+        let waited_bytes = buffer.waiting_bytes();
+        let appended = append(&mut buffer);
+        let is_due = (waited_bytes + 1..=buffer.waiting_bytes()).contains(&EAGER_SYNC_BYTES);
+        let (was_at_rest, tail) = (mem::take(&mut buffer.is_at_rest), buffer.tail);
+        drop(buffer);
+        if was_at_rest {
+            self.shared.syncer.activate();
+        }
+        if is_due {
+            self.shared.syncer.request(tail);
+        }
+        Ok(appended)
+    }
+
+    /// Whether appends have run more than 4 MiB ahead of the disk.
+    pub fn is_congested(&self) -> bool {
+        self.shared.buffer.lock().waiting_bytes() > CONGESTED_BYTES
+    }
+
+    fn relieve(&self) -> Result<(), Error> {
+        if self.is_congested() { self.sync() } else { Ok(()) }
+    }
+
+    /// Waits until everything before `position` is durable. If no sync is running, this thread
+    /// runs one; otherwise it shares the next with everyone else who waits.
+    pub fn sync_to(&self, position: Position) -> Result<(), Error> {
+        self.shared.sync_to(position)
+    }
+
+    /// Waits until everything appended so far is durable.
+    pub fn sync(&self) -> Result<(), Error> {
+        self.sync_to(self.tail())
+    }
+
+    /// Starts a sync up to `position` and calls `callback` with the outcome. The callback runs on
+    /// the thread that synced, or at once if the outcome is known, so it should be brief.
+    pub fn on_durable(
+        &self,
+        position: Position,
+        callback: impl FnOnce(Result<(), Error>) + Send + 'static,
+    ) {
+        self.shared.tell_when_durable(position, Waiter::Callback(Box::new(callback)));
+    }
+
+    /// Starts a sync up to `position`, and wakes `waker` when that is durable or the log stops.
+    pub fn wake_when_durable(&self, position: Position, waker: &Waker) {
+        self.shared.tell_when_durable(position, Waiter::Waker(waker.clone()));
+    }
+
+    /// The position after the newest record.
+    pub fn tail(&self) -> Position {
+        self.shared.buffer.lock().tail
+    }
+
+    /// The position before which everything is durable.
+    pub fn durable(&self) -> Position {
+        self.shared.durable()
+    }
+
+    /// Fails if the log has stopped taking writes.
+    #[inline]
+    pub fn check(&self) -> Result<(), Error> {
+        self.shared.check()
+    }
+
+    /// A reader of records by location.
+    pub fn reader(&self) -> Reader {
+        Reader::new(self.shared.clone())
+    }
+
+    /// A scan from `from`, which is [`Position::START`] or the start or end of a record.
+    pub fn scan(&self, from: Position) -> Scan {
+        Scan::new(self.shared.clone(), from)
+    }
+
+    /// The segments that are on the disk, oldest first.
+    pub fn segments(&self) -> Vec<SegmentId> {
+        self.shared.segments.ids()
+    }
+
+    /// The bytes given to the last [`Self::checkpoint`]. A new log's root is empty.
+    pub fn root(&self) -> Vec<u8> {
+        self.shared.segments.root()
+    }
+
+    /// Syncs the log, and then in one atomic step stores `root` and retires segments. Recovery
+    /// will not read what came before this call.
+    ///
+    /// A retired segment's file is reused or deleted. The newest segment is never retired.
+    pub fn checkpoint(&self, root: &[u8], retire: &[SegmentId]) -> Result<(), Error> {
+        self.change_directory(|shared| publish(shared, Some(root), retire))
+    }
+
+    /// Deletes all but `keep` of the retired files that wait to be reused.
+    pub fn trim_spare_files(&self, keep: usize) -> Result<(), Error> {
+        self.change_directory(|shared| shared.segments.trim_spares(keep))
+    }
+
+    /// Copies a damaged record's bytes to a file of their own, and returns that file's path.
+    pub fn set_aside(&self, location: Location) -> Result<PathBuf, Error> {
+        let segment = self.shared.segments.open(location.position)?;
+        let offsets = [location.position, location.end()];
+        let [start, end] = offsets.map(|it| segment.finished_bytes().min(it.offset() as usize));
+        let bytes = segment.copy(start..end)?;
+        self.change_directory(|shared| {
+            shared.segments.directory.set_aside(location.position, &bytes)
+        })
+    }
+
+    fn change_directory<T>(
+        &self,
+        change: impl FnOnce(&Shared) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let _lock = self.owner.lock.lock();
+        self.check()?;
+        change(&self.shared).map_err(|cause| self.shared.fail(cause))
+    }
+
+    /// Syncs and closes the log for every handle, and unlocks the directory.
+    pub fn close(&self) -> Result<(), Error> {
+        self.owner.close()
+    }
+}
+
+fn check_length(length: usize) -> Result<(), Error> {
+    if length > MAX_RECORD_BYTES { Err(Error::TooLarge(length)) } else { Ok(()) }
+}
+
+fn publish(shared: &Shared, root: Option<&[u8]>, retire: &[SegmentId]) -> Result<(), Error> {
+    let mut buffer = shared.buffer.lock();
+    buffer.echo_all();
+    let tail = buffer.tail;
+    drop(buffer);
+    shared.sync_to(tail)?;
+    shared.segments.publish(tail, root, retire)
+}
+
+impl Owner {
+    fn close(&self) -> Result<(), Error> {
+        let shared = &self.shared;
+        shared.syncer.stop();
+        // A callback on the sync thread may be the one that closes the log.
+        let sync_thread = self.sync_thread.lock().take();
+        if let Some(thread) = sync_thread.filter(|it| it.thread().id() != thread::current().id()) {
+            // If it failed, so does the check below.
+            let _ = thread.join();
+        }
+        let mut lock = self.lock.lock();
+        if lock.is_none() {
+            return Ok(());
+        }
+        let outcome = shared.check().and_then(|()| publish(shared, None, &[]));
+        let outcome = outcome.and_then(|()| shared.segments.trim_spares(0));
+        shared.stop();
+        shared.segments.close();
+        *lock = None;
+        outcome
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // Whoever needs the outcome calls `close`.
+        let _ = self.close();
+    }
+}

@@ -1,0 +1,116 @@
+//! The manifest: which segments make up the log, and how far it is known to be synced.
+//!
+//! - It is replaced atomically, and holds two copies that share no sector.
+//! - A segment's name is durable before the manifest lists it, and the segment gets its first
+//!   record after. So a listed file that is absent was lost, and an unlisted one holds nothing.
+//! - Every segment but the last was synced before the next was listed.
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, BufMut};
+
+use crate::directory::{Directory, MANIFEST, NEW_MANIFEST};
+use crate::error::{Damage, During, Error};
+use crate::frame::{SECTOR_BYTES, Salt};
+use crate::position::{Position, SegmentId};
+
+/// The version of everything in a data directory, the records of the layers above included.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+const MAGIC: &[u8; 8] = b"LEVERET\0";
+/// Far above a real manifest, which takes 32 bytes a segment.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Listed {
+    pub salt: Salt,
+    /// The bytes that are known to be synced. It is final for every segment but the last.
+    pub length: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Manifest {
+    pub segments: BTreeMap<SegmentId, Listed>,
+    /// The user's bytes.
+    pub root: Vec<u8>,
+}
+
+impl Manifest {
+    /// Notes that the log is synced up to `position`, which is between two records.
+    pub fn mark(&mut self, position: Position) {
+        if let Some(listed) = self.segments.get_mut(&position.segment()) {
+            listed.length = listed.length.max(position.offset());
+        }
+    }
+
+    pub fn save(&self, directory: &Directory) -> Result<(), Error> {
+        let (new, current) = (directory.path.join(NEW_MANIFEST), directory.path.join(MANIFEST));
+        directory.write_file(&new, &self.encode().repeat(2))?;
+        directory.disk.rename(&new, &current).during("rename", &new)?;
+        directory.sync()
+    }
+
+    /// Reads the manifest, and says so if one of its copies is damaged.
+    pub fn load(directory: &Directory) -> Result<(Self, Option<Damage>), Error> {
+        let path = directory.path.join(MANIFEST);
+        let file = directory.disk.open(&path).during("open", &path)?;
+        let length = file.length().during("read", &path)?.min(MAX_FILE_BYTES);
+        let mut contents = vec![0; length as usize];
+        file.read_at(&mut contents, 0).during("read", &path)?;
+
+        let damage = |offset, length| Damage { file: path.clone(), offset, length };
+        let half = length / 2;
+        let (envelope, damage) = match (unwrap(&contents), unwrap(&contents[half as usize..])) {
+            (Some(first), Some(_)) => (first, None),
+            (Some(first), None) => (first, Some(damage(half, half))),
+            (None, Some(second)) => (second, Some(damage(0, half))),
+            (None, None) => return Err(damage(0, length).into()),
+        };
+        match envelope {
+            (FORMAT_VERSION, body) => match Self::decode(body) {
+                Some(manifest) => Ok((manifest, damage)),
+                None => Err(Damage { file: path, offset: 0, length }.into()),
+            },
+            (version, _) => Err(Error::NewerFormat { directory: directory.path.clone(), version }),
+        }
+    }
+
+    /// One copy, padded to whole sectors.
+    fn encode(&self) -> Vec<u8> {
+        let mut body = Vec::new();
+        body.put_u32_le(self.segments.len() as u32);
+        for (id, listed) in &self.segments {
+            body.put_u32_le(id.0);
+            body.put_u32_le(listed.length);
+            body.put_u64_le(listed.salt.0);
+        }
+        body.put_slice(&self.root);
+
+        let mut copy = MAGIC.to_vec();
+        copy.put_u32_le(FORMAT_VERSION);
+        copy.put_u32_le(body.len() as u32);
+        copy.put_slice(&body);
+        copy.put_u32_le(crc32fast::hash(&copy));
+        copy.resize(copy.len().next_multiple_of(SECTOR_BYTES), 0);
+        copy
+    }
+
+    fn decode(mut body: &[u8]) -> Option<Self> {
+        let mut segments = BTreeMap::new();
+        for _ in 0..body.try_get_u32_le().ok()? {
+            let id = SegmentId(body.try_get_u32_le().ok()?);
+            let length = body.try_get_u32_le().ok()?;
+            segments.insert(id, Listed { length, salt: Salt(body.try_get_u64_le().ok()?) });
+        }
+        Some(Self { segments, root: body.to_vec() })
+    }
+}
+
+/// The version and body of an intact copy. This envelope is the same in every format version.
+fn unwrap(copy: &[u8]) -> Option<(u32, &[u8])> {
+    let mut rest = copy.strip_prefix(MAGIC)?;
+    let version = rest.try_get_u32_le().ok()?;
+    let length = rest.try_get_u32_le().ok()? as usize;
+    let (body, mut rest) = rest.split_at_checked(length)?;
+    let covered = &copy[..copy.len() - rest.len()];
+    (rest.try_get_u32_le().ok()? == crc32fast::hash(covered)).then_some((version, body))
+}

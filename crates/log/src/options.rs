@@ -1,0 +1,39 @@
+//! Settings for opening a log.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::disk::{Disk, OsDisk};
+
+/// Settings for [`Log::open`](crate::Log::open). Any of them may change between opens.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The size at which a segment is closed: 16 MiB by default, 1 GiB at most. A larger record
+    /// gets a segment of its own.
+    pub segment_bytes: u32,
+    /// How long a record that nobody waits for may stay unsynced: 50 ms by default.
+    pub sync_interval: Duration,
+    /// Whether the log runs its own sync thread, as it does by default. Without it, nothing is
+    /// synced and nobody is told until someone calls [`Log::sync_to`](crate::Log::sync_to).
+    pub sync_thread: bool,
+    /// The file system.
+    pub disk: Arc<dyn Disk>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            segment_bytes: 16 << 20,
+            sync_interval: Duration::from_millis(50),
+            sync_thread: true,
+            disk: Arc::new(OsDisk),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn segment_limit_bytes(&self) -> usize {
+        self.segment_bytes.min(1 << 30) as usize
+    }
+}

@@ -1,0 +1,65 @@
+//! Logical addresses. A record keeps its address for life, and no address is used twice.
+
+use std::fmt;
+
+use crate::frame::HEADER_BYTES;
+
+/// The number of a segment. Numbers rise from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SegmentId(pub u32);
+
+/// A point in the log. Later records have greater positions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position(pub u64);
+
+impl Position {
+    /// The position before every record.
+    pub const START: Self = Self(0);
+
+    pub(crate) fn new(segment: SegmentId, offset: u32) -> Self {
+        Self(u64::from(segment.0) << 32 | u64::from(offset))
+    }
+
+    /// The segment that this position belongs to.
+    #[inline]
+    pub fn segment(self) -> SegmentId {
+        SegmentId((self.0 >> 32) as u32)
+    }
+
+    pub(crate) fn offset(self) -> u32 {
+        self.0 as u32
+    }
+
+    pub(crate) fn plus(self, bytes: usize) -> Self {
+        Self(self.0.saturating_add(bytes as u64))
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.segment().0, self.offset())
+    }
+}
+
+/// Where a record is, and how long its payload is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Location {
+    /// The record's address.
+    pub position: Position,
+    /// The length of its payload in bytes.
+    pub length: u32,
+}
+
+impl Location {
+    /// The bytes that the record takes in the log, framing included.
+    #[inline]
+    pub fn framed_bytes(self) -> usize {
+        HEADER_BYTES.saturating_add(self.length as usize)
+    }
+
+    /// The position just after the record. The record is durable once the log is synced to there.
+    #[inline]
+    pub fn end(self) -> Position {
+        self.position.plus(self.framed_bytes())
+    }
+}

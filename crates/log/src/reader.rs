@@ -1,0 +1,125 @@
+//! Reading records by location.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::chunks::Piece;
+use crate::commit::Shared;
+use crate::cursor::Cursor;
+use crate::error::Error;
+use crate::frame::{HEADER_BYTES, SECTOR_BYTES};
+use crate::position::{Location, Position};
+use crate::segment::{Access, Segment, WINDOW_BYTES};
+
+/// Reads records, synced or not, and verifies their checksums.
+///
+/// It keeps a window of the log around its last read, so reading neighbours costs no system call.
+/// That window, and any payload that it has lent, keeps its segment's space from being freed.
+pub struct Reader {
+    log: Arc<Shared>,
+    access: Access,
+    window: Option<Piece>,
+    /// Grows while reads run forward, so that a lone read fetches little and a drain fetches a lot.
+    window_bytes: usize,
+}
+
+impl Reader {
+    pub(crate) fn new(log: Arc<Shared>) -> Self {
+        Self { log, access: Access::MapIfResident, window: None, window_bytes: SECTOR_BYTES }
+    }
+
+    /// Reads through `pread` alone, as recovery and verification should.
+    pub fn without_maps(self) -> Self {
+        Self { access: Access::Copy, ..self }
+    }
+
+    /// The payload at `location`. This may wait for the disk.
+    ///
+    /// A damaged record is [`Error::Damaged`], unless it was mirrored and its copy is intact.
+    pub fn read(&mut self, location: Location) -> Result<Bytes, Error> {
+        if self.try_read(location).is_none() {
+            let segment = self.log.segments.open(location.position)?;
+            let range = self.range_to_fetch(&segment, location);
+            if range.len() >= location.framed_bytes() {
+                let bytes = segment.fetch(range, self.access)?;
+                self.window = Some(Piece { start: location.position, salt: segment.salt, bytes });
+            }
+            if self.verified(location).is_none() {
+                return self.restore(segment, location);
+            }
+        }
+        let (window, frame) = self.in_window(location).expect("it was just verified there");
+        Ok(window.bytes.slice_ref(&frame[HEADER_BYTES..]))
+    }
+
+    /// Lends the payload at `location` if it is in memory and intact. This never waits for the
+    /// disk; after `None`, [`Self::read`] gets the payload or says what is wrong.
+    #[inline]
+    pub fn try_read(&mut self, location: Location) -> Option<&[u8]> {
+        if self.in_window(location).is_none() {
+            self.window = Some(self.resident_window(location)?);
+        }
+        self.verified(location)
+    }
+
+    /// Lets go of the window.
+    pub fn release(&mut self) {
+        self.window = None;
+    }
+
+    #[inline]
+    fn in_window(&self, location: Location) -> Option<(&Piece, &[u8])> {
+        let window = self.window.as_ref()?;
+        let start = usize::try_from(location.position.0.checked_sub(window.start.0)?).ok()?;
+        Some((window, window.bytes.get(start..)?.get(..location.framed_bytes())?))
+    }
+
+    #[inline]
+    fn verified(&self, location: Location) -> Option<&[u8]> {
+        let (window, frame) = self.in_window(location)?;
+        window.salt.verify(location.position, frame).then(|| &frame[HEADER_BYTES..])
+    }
+
+    fn resident_window(&mut self, location: Location) -> Option<Piece> {
+        let start = location.position;
+        let is_forward =
+            |window: &Piece| (window.start..window.end().plus(WINDOW_BYTES)).contains(&start);
+        self.window_bytes = match self.window.take() {
+            Some(window) if is_forward(&window) => WINDOW_BYTES.min(self.window_bytes * 4),
+            Some(_) => SECTOR_BYTES,
+            None => self.window_bytes,
+        };
+        if let Some(piece) = self.log.buffer.lock().piece_at(start) {
+            return Some(piece);
+        }
+        let segment = self.log.segments.if_open(start.segment())?;
+        let bytes = segment.resident(self.range_to_fetch(&segment, location), self.access)?;
+        Some(Piece { start, salt: segment.salt, bytes })
+    }
+
+    fn range_to_fetch(&self, segment: &Segment, location: Location) -> Range<usize> {
+        let start = location.position.offset() as usize;
+        let wanted_end = start.saturating_add(location.framed_bytes().max(self.window_bytes));
+        start..wanted_end.min(segment.finished_bytes()).max(start)
+    }
+
+    #[cold]
+    fn restore(&mut self, segment: Arc<Segment>, location: Location) -> Result<Bytes, Error> {
+        self.release();
+        if location.position >= self.log.buffer.lock().tail || location.position == Position::START
+        {
+            return Err(Error::NoRecord(location.position));
+        }
+        let start = location.position.offset() as usize;
+        let frame = start..start.saturating_add(location.framed_bytes());
+        let damage = segment.damage(frame.clone());
+        let rest = frame.end..segment.finished_bytes();
+        let copies = Cursor::new(segment, rest, Access::Copy).restore(&frame)?;
+        let (_, payload) =
+            copies.into_iter().find(|copy| copy.0 == location).ok_or(damage.clone())?;
+        tracing::warn!("{damage}; the record was restored from its copy");
+        Ok(payload)
+    }
+}

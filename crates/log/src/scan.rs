@@ -1,0 +1,112 @@
+//! Reading records in order.
+
+use std::sync::Arc;
+use std::vec;
+
+use bytes::Bytes;
+
+use crate::commit::Shared;
+use crate::cursor::{Cursor, Step};
+use crate::error::Error;
+use crate::frame::Kind;
+use crate::log::Protection;
+use crate::position::{Location, Position, SegmentId};
+use crate::segment::Access;
+
+/// A record that a [`Scan`] lends. Its checksum has been verified.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    /// Where the record is.
+    pub location: Location,
+    /// How it was appended.
+    pub protection: Protection,
+    /// Its bytes.
+    pub payload: &'a [u8],
+}
+
+/// Walks the synced records from a position on, passing over retired segments.
+pub struct Scan {
+    log: Arc<Shared>,
+    access: Access,
+    /// Where to go on once the cursor is used up.
+    resume: Position,
+    cursor: Option<Cursor>,
+    restored: vec::IntoIter<(Location, Bytes)>,
+    lent: Bytes,
+}
+
+impl Scan {
+    pub(crate) fn new(log: Arc<Shared>, from: Position) -> Self {
+        let (restored, lent) = Default::default();
+        Self { log, access: Access::MapIfResident, resume: from, cursor: None, restored, lent }
+    }
+
+    /// Reads through `pread` alone, as recovery and verification should.
+    pub fn without_maps(self) -> Self {
+        Self { access: Access::Copy, ..self }
+    }
+
+    /// The next record, or `None` at the end of what is synced. A later call may find more.
+    ///
+    /// After [`Error::Damaged`] the scan goes on: first with the mirrored records that the damage
+    /// covered, restored from their copies, and then with the next intact record.
+    #[inline]
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
+        if let Some((location, payload)) = self.restored.next() {
+            self.lent = payload;
+            return Ok(Some(Record {
+                location,
+                protection: Protection::Mirrored,
+                payload: &self.lent,
+            }));
+        }
+        let (protection, frame) = loop {
+            let step = self.cursor.as_mut().map_or(Ok(Step::End), Cursor::step)?;
+            match (step, &self.cursor) {
+                (Step::Frame(Kind::Plain, frame), _) => break (Protection::Plain, frame),
+                (Step::Frame(Kind::Mirrored, frame), _) => break (Protection::Mirrored, frame),
+                (Step::Frame(..), _) => {}
+                (Step::Gap(gap), Some(cursor)) => {
+                    self.restored = cursor.clone().restore(&gap)?.into_iter();
+                    return Err(cursor.segment.damage(gap).into());
+                }
+                _ => {
+                    if !self.renew_cursor()? {
+                        return Ok(None);
+                    }
+                }
+            }
+        };
+        Ok(self.cursor.as_ref().map(|cursor| Record {
+            location: cursor.location(&frame),
+            protection,
+            payload: cursor.payload(&frame),
+        }))
+    }
+
+    #[cold]
+    fn renew_cursor(&mut self) -> Result<bool, Error> {
+        self.cursor = None;
+        let durable = self.log.durable();
+        while let Some((id, length)) = self.log.segments.first_from(self.resume.segment()) {
+            let start = self.resume.max(Position::new(id, 0));
+            let end = length.map_or(durable, |length| durable.min(Position::new(id, length)));
+            if start < end {
+                let segment = match self.log.segments.open(start) {
+                    Err(Error::NoRecord(_)) => continue,
+                    opened => opened?,
+                };
+                let offsets = start.offset() as usize..end.offset() as usize;
+                let cursor = self.cursor.insert(Cursor::new(segment, offsets, self.access));
+                cursor.readable_end = cursor.end.min(cursor.segment.finished_bytes());
+                self.resume = end;
+                return Ok(true);
+            }
+            if id >= durable.segment() {
+                break;
+            }
+            self.resume = Position::new(SegmentId(id.0 + 1), 0);
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,77 @@
+//! The sync thread. It syncs for those who do not wait, syncs what nobody asked for within the
+//! interval, and marks a log that has gone idle. While the log is at rest it sleeps.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::commit::Shared;
+use crate::error::Error;
+use crate::position::Position;
+
+#[derive(Default)]
+struct Orders {
+    sync_to: Position,
+    is_active: bool,
+    stop: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Syncer {
+    orders: Mutex<Orders>,
+    changed: Condvar,
+}
+
+impl Syncer {
+    pub fn request(&self, position: Position) {
+        self.order(|orders| orders.sync_to = orders.sync_to.max(position));
+    }
+
+    /// Says that a log at rest was appended to.
+    pub fn activate(&self) {
+        self.order(|orders| orders.is_active = true);
+    }
+
+    pub fn stop(&self) {
+        self.order(|orders| orders.stop = true);
+    }
+
+    fn order(&self, change: impl FnOnce(&mut Orders)) {
+        change(&mut self.orders.lock());
+        self.changed.notify_one();
+    }
+
+    /// Runs until it is stopped or the log fails.
+    pub fn run(&self, log: &Shared, interval: Duration) -> Result<(), Error> {
+        let mut tail_at_last_tick = Position::START;
+        let mut next_tick = None;
+        let mut orders = self.orders.lock();
+        while !orders.stop {
+            if next_tick.is_none() && orders.is_active {
+                next_tick = Instant::now().checked_add(interval);
+            }
+            let wanted = orders.sync_to;
+            if wanted > log.durable() {
+                MutexGuard::unlocked(&mut orders, || log.sync_to(wanted))?;
+                continue;
+            }
+            match next_tick {
+                None => self.changed.wait(&mut orders),
+                Some(tick) if Instant::now() < tick => {
+                    self.changed.wait_until(&mut orders, tick);
+                }
+                Some(_) => {
+                    next_tick = None;
+                    let mut buffer = log.buffer.lock();
+                    if buffer.tail == tail_at_last_tick && buffer.tail <= log.durable() {
+                        buffer.rest();
+                        orders.is_active = false;
+                    }
+                    tail_at_last_tick = buffer.tail;
+                    orders.sync_to = buffer.tail;
+                }
+            }
+        }
+        Ok(())
+    }
+}

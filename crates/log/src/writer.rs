@@ -1,0 +1,115 @@
+//! Takes batches from the buffer to the disk. One thread at a time runs it.
+
+use std::io::IoSlice;
+use std::iter;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::buffer::{Batch, Buffer};
+use crate::chunks::Piece;
+use crate::error::Error;
+use crate::frame::{Mark, SECTOR_BYTES};
+use crate::position::Position;
+use crate::segment::Segment;
+use crate::segments::Segments;
+
+/// A sync that grows a file also commits the file system's journal, and takes twice as long. Below
+/// this size that costs more than writing the blocks twice, so zeros are written ahead.
+const SMALL_FLUSH_BYTES: usize = 64 << 10;
+const MIN_AHEAD_BYTES: usize = 16 << 10;
+const MAX_AHEAD_BYTES: usize = 512 << 10;
+static ZEROS: [u8; SECTOR_BYTES] = [0; SECTOR_BYTES];
+
+pub(crate) struct Writer {
+    segment: Option<Arc<Segment>>,
+    file_bytes: usize,
+    segment_bytes: usize,
+    written: Position,
+    synced: Position,
+    batches: Vec<Batch>,
+    pieces: Vec<Piece>,
+}
+
+impl Writer {
+    /// Continues `segment`, whose file ends at `tail` and is synced.
+    pub fn new(segment: Option<Arc<Segment>>, tail: Position, segment_bytes: usize) -> Self {
+        Self {
+            segment,
+            file_bytes: tail.offset() as usize,
+            segment_bytes,
+            written: tail,
+            synced: tail,
+            batches: Vec::new(),
+            pieces: Vec::new(),
+        }
+    }
+
+    /// Writes and syncs all that the buffer holds, and returns how far the log is now durable.
+    pub fn flush(
+        &mut self,
+        buffer: &Mutex<Buffer>,
+        segments: &Segments,
+    ) -> Result<Position, Error> {
+        let end = buffer.lock().take(&mut self.batches, &mut self.pieces);
+        let flush_bytes: usize = self.pieces.iter().map(|piece| piece.bytes.len()).sum();
+        for index in 0..self.batches.len() {
+            self.write(self.batches[index], segments)?;
+        }
+        self.batches.clear();
+        self.pieces.clear();
+        if flush_bytes < SMALL_FLUSH_BYTES {
+            self.write_ahead();
+        }
+        buffer.lock().release(end);
+        self.sync()?;
+        Ok(end)
+    }
+
+    fn write(&mut self, batch: Batch, segments: &Segments) -> Result<(), Error> {
+        let segment = match &self.segment {
+            Some(segment) if segment.id == batch.start.segment() => segment,
+            _ => {
+                self.sync()?;
+                let segment = segments.add(batch.start.segment(), batch.salt, self.synced)?;
+                self.file_bytes = segment.file_bytes()? as usize;
+                self.segment.insert(segment)
+            }
+        };
+        let mark =
+            Mark { synced: self.synced, batch_end: batch.end }.frame(batch.salt, batch.start);
+        let pieces = self.pieces.iter().filter(|it| (batch.start..batch.end).contains(&it.start));
+        let parts = iter::once(&mark[..]).chain(pieces.map(|piece| &*piece.bytes));
+        let mut parts: Vec<_> = parts.map(IoSlice::new).collect();
+        segment.write(&mut parts, batch.start.offset() as usize)?;
+        segment.finish(batch.end.offset());
+        self.written = batch.end;
+        Ok(())
+    }
+
+    fn write_ahead(&mut self) {
+        let end = self.written.offset() as usize;
+        let Some(segment) = self.segment.as_ref().filter(|_| end > self.file_bytes) else { return };
+        let ahead = end.clamp(MIN_AHEAD_BYTES, MAX_AHEAD_BYTES);
+        let target = (end + ahead).next_multiple_of(SECTOR_BYTES).min(self.segment_bytes);
+        // Page by page: one large write would make one large folio, and every later sync would
+        // pay for walking all of it.
+        self.file_bytes = end;
+        while self.file_bytes < target {
+            let zeros = &ZEROS[self.file_bytes % SECTOR_BYTES..];
+            // This is only a speed-up, so a disk that is too full for it is no reason to stop.
+            if segment.write(&mut [IoSlice::new(zeros)], self.file_bytes).is_err() {
+                return;
+            }
+            self.file_bytes += zeros.len();
+        }
+    }
+
+    fn sync(&mut self) -> Result<(), Error> {
+        if let Some(segment) = self.segment.as_ref().filter(|_| self.synced < self.written) {
+            segment.sync()?;
+            self.synced = self.written;
+        }
+        Ok(())
+    }
+}

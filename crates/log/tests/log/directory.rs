@@ -1,0 +1,93 @@
+//! Directories that must be refused, untouched, and those that must not.
+
+use std::fs;
+use std::path::Path;
+
+use leveret_log::{Error, Log, Options};
+
+use crate::support::{contents, flip_bit, manual, payload, scan_all, segment_path};
+
+fn refusal(directory: &Path) -> Error {
+    let before = contents(directory);
+    let error = Log::open(directory, Options::default()).err().unwrap();
+    assert_eq!(contents(directory), before);
+    error
+}
+
+fn three_segments() -> (tempfile::TempDir, Vec<leveret_log::Location>) {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(4096)).unwrap();
+    (directory, (0..3).map(|number| log.append(&payload(number, 3000)).unwrap()).collect())
+}
+
+#[test]
+fn a_locked_directory_opens_once_it_is_closed() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(4096)).unwrap();
+    assert!(matches!(refusal(directory.path()), Error::Locked(_)));
+    log.close().unwrap();
+    assert!(matches!(log.append(b"late"), Err(Error::Closed)));
+    assert!(!Log::open(&directory, manual(4096)).unwrap().1.created);
+}
+
+#[test]
+fn somebody_elses_files_are_foreign() {
+    for name in ["notes.txt", "manifest", "1.segment"] {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join(name), "mine").unwrap();
+        assert!(matches!(refusal(directory.path()), Error::Foreign { entry, .. } if entry == name));
+    }
+}
+
+#[test]
+fn an_empty_mount_point_and_a_missing_path_are_fine() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::create_dir(directory.path().join("lost+found")).unwrap();
+    assert!(Log::open(&directory, Options::default()).unwrap().1.created);
+    assert!(Log::open(directory.path().join("a/b"), Options::default()).unwrap().1.created);
+}
+
+#[test]
+fn a_path_that_cannot_be_a_directory_is_unwritable() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for path in [file.path().to_owned(), file.path().join("below")] {
+        let error = Log::open(path, Options::default()).err().unwrap();
+        assert!(error.to_string().contains("is not writable: Not a directory"), "{error}");
+    }
+}
+
+#[test]
+fn a_newer_format_is_named() {
+    let (directory, _) = three_segments();
+    let mut copy = [&b"LEVERET\0"[..], &2_u32.to_le_bytes(), &0_u32.to_le_bytes()].concat();
+    copy.extend(crc32fast::hash(&copy).to_le_bytes());
+    fs::write(directory.path().join("manifest"), copy.repeat(2)).unwrap();
+    assert!(matches!(refusal(directory.path()), Error::NewerFormat { version: 2, .. }));
+}
+
+#[test]
+fn any_missing_file_is_noticed() {
+    for index in 0..4 {
+        let (directory, locations) = three_segments();
+        let lost = match locations.get(index) {
+            Some(location) => segment_path(directory.path(), location.position),
+            None => directory.path().join("manifest"),
+        };
+        fs::remove_file(&lost).unwrap();
+        assert!(matches!(refusal(directory.path()), Error::Missing(path) if path == lost));
+    }
+}
+
+#[test]
+fn one_copy_of_the_manifest_is_enough_and_mends_the_other() {
+    let (directory, _) = three_segments();
+    let manifest = directory.path().join("manifest");
+    for offset in [9, 4096 + 20] {
+        flip_bit(&manifest, offset);
+        let (log, recovery) = Log::open(&directory, manual(4096)).unwrap();
+        assert_eq!((recovery.damage.len(), scan_all(&log).0.len()), (1, 3));
+    }
+    flip_bit(&manifest, 20);
+    flip_bit(&manifest, 4096 + 20);
+    assert!(matches!(refusal(directory.path()), Error::Damaged(it) if it.file == manifest));
+}

@@ -1,0 +1,89 @@
+//! Many threads on one log, with its own sync thread.
+
+use std::sync::mpsc;
+use std::thread;
+
+use leveret_log::{Error, Log, MAX_RECORD_BYTES, Options, Position, Protection};
+
+use crate::support::{manual, payload, scan_all};
+
+#[test]
+fn threads_keep_their_order_and_read_their_own_writes() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut options = Options::default();
+    options.segment_bytes = 64 << 10;
+    let (log, _) = Log::open(&directory, options).unwrap();
+    let write = |writer: usize| {
+        let mut reader = log.reader();
+        let append = |number: usize| {
+            let bytes = payload(writer * 1000 + number, number * 5);
+            let location = log.append(&bytes).unwrap();
+            assert_eq!(reader.read(location).unwrap(), bytes);
+            if number.is_multiple_of(writer + 1) {
+                log.sync_to(location.end()).unwrap();
+                assert!(log.durable() >= location.end());
+            }
+            (location, bytes)
+        };
+        (0..200).map(append).collect::<Vec<_>>()
+    };
+    let mut all = Vec::new();
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..8).map(|writer| scope.spawn(move || write(writer))).collect();
+        for records in threads.into_iter().map(|thread| thread.join().unwrap()) {
+            assert!(records.is_sorted());
+            all.extend(records);
+        }
+    });
+    drop(log);
+    all.sort();
+    assert_eq!(scan_all(&Log::open(&directory, Options::default()).unwrap().0), (all, vec![]));
+}
+
+#[test]
+fn a_writer_that_carries_on_is_told() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, Options::default()).unwrap();
+    let (sender, told) = mpsc::channel();
+    for _ in 0..100 {
+        let (end, sender, same) = (log.append(b"x").unwrap().end(), sender.clone(), log.clone());
+        log.on_durable(end, move |outcome| {
+            sender.send(outcome.is_ok() && same.durable() >= end).unwrap();
+        });
+    }
+    drop(sender);
+    assert_eq!(told.iter().filter(|was_durable| *was_durable).count(), 100);
+}
+
+#[test]
+fn a_scan_shows_synced_records_only_and_follows_the_log() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(4096)).unwrap();
+    let mut scan = log.scan(Position::START);
+    for number in 0..10 {
+        log.append(&payload(number, 1500)).unwrap();
+        assert!(scan.next_record().unwrap().is_none());
+        log.sync().unwrap();
+        assert_eq!(scan.next_record().unwrap().unwrap().payload, payload(number, 1500));
+    }
+}
+
+#[test]
+fn an_appender_cannot_run_far_ahead_of_the_disk() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(16 << 20)).unwrap();
+    for _ in 0..10 {
+        let end = log.append(&[7; 1 << 20]).unwrap().end();
+        assert!(end.0 - log.durable().0.max(1 << 32) < 6 << 20);
+    }
+}
+
+#[test]
+fn an_oversized_record_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(4096)).unwrap();
+    let part = vec![0; 1 << 20];
+    let parts = vec![&part[..]; MAX_RECORD_BYTES / part.len() + 1];
+    assert!(matches!(log.append_parts(Protection::Plain, &parts), Err(Error::TooLarge(_))));
+    assert_eq!(log.tail(), Position::START);
+}

@@ -1,0 +1,12 @@
+//! The log through its public interface, on the real disk and on a simulated one.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod damage;
+mod directory;
+mod failed_sync;
+mod group_commit;
+mod model;
+mod reuse;
+mod support;
+mod torn_tail;

@@ -1,0 +1,75 @@
+//! Above every mark a bad record is a torn tail. Below one it is damage.
+
+use std::time::Duration;
+use std::{fs, thread};
+
+use leveret_log::{Log, Options};
+
+use crate::support::*;
+
+#[test]
+fn a_torn_tail_is_copied_aside_and_never_comes_back() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(1 << 20)).unwrap();
+    let batch = log.append_batch(&[b"kept", b"torn", b"past"]).unwrap();
+    log.sync().unwrap();
+    let crashed = snapshot(directory.path());
+    let file = segment_path(crashed.path(), batch[1].position);
+    flip_bit(&file, offset(batch[1].position) + 13);
+    let rest = offset(batch[1].position) as usize..offset(batch[2].end()) as usize;
+    let rest = fs::read(&file).unwrap()[rest].to_vec();
+
+    let (log, recovery) = Log::open(&crashed, manual(1 << 20)).unwrap();
+    let torn = recovery.torn_tail.unwrap();
+    assert_eq!((recovery.damage, torn.offset), (vec![], offset(batch[1].position)));
+    assert_eq!(fs::read(torn.copy).unwrap(), rest);
+    assert_eq!(fs::metadata(file).unwrap().len(), torn.offset);
+    assert_eq!(scan_all(&log), (vec![(batch[0], b"kept".to_vec())], vec![]));
+}
+
+#[test]
+fn zeros_that_were_written_ahead_are_no_torn_tail() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(1 << 20)).unwrap();
+    let end = log.append(b"small").unwrap().end();
+    log.sync().unwrap();
+    let length = fs::metadata(segment_path(directory.path(), end)).unwrap().len();
+    assert!((offset(end) + 4096..64 << 10).contains(&length));
+    let killed = snapshot(directory.path());
+    assert_eq!(Log::open(&killed, manual(1 << 20)).unwrap().1, Default::default());
+}
+
+#[test]
+fn a_large_batch_writes_nothing_ahead() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(16 << 20)).unwrap();
+    let mut end = log.tail();
+    for _ in 0..2 {
+        end = log.append(&payload(0, 200_000)).unwrap().end();
+        log.sync().unwrap();
+    }
+    assert_eq!(fs::metadata(segment_path(directory.path(), end)).unwrap().len(), offset(end));
+}
+
+#[test]
+fn going_idle_marks_the_last_batch_from_another_sector() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, Options::default()).unwrap();
+    let location = log.append(b"nobody waits for this").unwrap();
+    while offset(log.durable()) <= 4096 {
+        thread::sleep(Duration::from_millis(5));
+    }
+    let killed = snapshot(directory.path());
+    overwrite(&segment_path(killed.path(), location.position), 0, &[0; 4096]);
+    let (_, recovery) = Log::open(&killed, manual(1 << 20)).unwrap();
+    assert_eq!((recovery.damage[0].offset, recovery.damage[0].length), (0, offset(location.end())));
+}
+
+#[test]
+fn closing_marks_the_last_batch() {
+    let directory = tempfile::tempdir().unwrap();
+    let location = Log::open(&directory, manual(1 << 20)).unwrap().0.append(b"last").unwrap();
+    flip_bit(&segment_path(directory.path(), location.position), offset(location.position));
+    let (log, recovery) = Log::open(&directory, manual(1 << 20)).unwrap();
+    assert_eq!((recovery.torn_tail, scan_all(&log).1.len()), (None, 1));
+}
