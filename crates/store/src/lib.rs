@@ -1,1 +1,55 @@
-//! Queue indexes, offsets, timers and checkpoints on the Leveret log.
+//! Queues on one log: their indexes, consumer offsets and due times, with checkpoints.
+//!
+//! The [`Store`] is a state machine that never waits for the disk. Changes take effect in memory at
+//! once, and reach the log together at [`Store::commit`]. Work that does wait is handed out as a
+//! [`Load`] or a [`Checkpoint`], to be run without holding the store.
+//!
+//! ```
+//! use leveret_store::{Lookup, Options, Store, Timestamp};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let (mut store, _recovery) = Store::open(directory.path(), Options::default())?;
+//! let queue = store.create_queue();
+//! let body = store.write_body(&[b"hello"])?;
+//! store.enqueue(queue, body, Timestamp::NEVER);
+//! let end = store.commit()?;
+//! store.log().sync_to(end)?;
+//!
+//! let Lookup::Found(entry) = store.first_from(queue, 0) else { panic!("it was just enqueued") };
+//! assert_eq!(store.log().reader().read(entry.body())?, b"hello"[..]);
+//! store.settle(queue, entry.sequence..entry.sequence + 1);
+//! store.close()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod checkpoint;
+pub mod codec;
+mod entry;
+mod error;
+mod index;
+mod journal;
+mod load;
+mod offset;
+mod options;
+mod page;
+mod record;
+mod recovery;
+mod snapshot;
+mod state;
+mod store;
+mod timers;
+mod timestamp;
+mod usage;
+
+pub use checkpoint::Checkpoint;
+pub use entry::{DefinitionId, Entry, QueueId};
+pub use error::Error;
+pub use index::Lookup;
+pub use load::{Load, Loaded};
+pub use options::Options;
+pub use recovery::Recovery;
+pub use store::Store;
+pub use timestamp::Timestamp;
+
+/// A map whose keys are our own numbers. Its fixed seed keeps the order of a walk repeatable.
+pub type IdMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

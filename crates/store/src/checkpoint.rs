@@ -1,0 +1,135 @@
+//! Checkpoints, and the removal of dead segments.
+//!
+//! - The log's root names the two newest snapshots. A snapshot holds the state at its own position,
+//!   and the root is written only after the log is synced, so it is never ahead of the log.
+//! - A segment that is dead at one checkpoint is retired by the next, when neither needs it.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use leveret_log::{Log, SegmentId};
+
+use crate::codec;
+use crate::error::Error;
+use crate::record::Pointer;
+use crate::snapshot::Chain;
+use crate::store::Store;
+
+/// The last records of the newest snapshot and of the one before. `None` is the empty state at the
+/// start of the log.
+pub(crate) type Root = [Option<Pointer>; 2];
+
+/// A state this small is written whole each time.
+const SMALL_STATE_PAGES: u64 = 16;
+/// A chain of tiny changes is no longer than this, since a restart reads each of them.
+const MAX_CHAIN_RECORDS: usize = 1024;
+
+/// What the store knows about its newest checkpoint.
+#[derive(Default)]
+pub(crate) struct Newest {
+    pub chain: Chain,
+    pub dead_segments: Vec<SegmentId>,
+    pub tail_entries: usize,
+    /// What a restart would replay.
+    pub operations_since: usize,
+    pub bytes_since: u64,
+}
+
+/// A checkpoint that is in the log but not yet in force. Publish it before starting another.
+#[must_use]
+pub struct Checkpoint {
+    log: Log,
+    root: Vec<u8>,
+    retire: Vec<SegmentId>,
+}
+
+impl Checkpoint {
+    /// Syncs the log, puts the checkpoint in force, and retires the segments that it frees.
+    pub fn publish(self) -> Result<(), Error> {
+        Ok(self.log.checkpoint(&self.root, &self.retire)?)
+    }
+}
+
+impl Store {
+    /// Whether memory or the time to restart has reached its bound.
+    #[inline]
+    pub fn needs_checkpoint(&self) -> bool {
+        self.newest.bytes_since >= self.limits.checkpoint_bytes
+            || self.newest.operations_since >= self.limits.checkpoint_operations
+            || self.entries_to_spill() >= self.limits.checkpoint_entries
+    }
+
+    /// Whether a checkpoint would bring space or memory back. Freeing a segment takes two.
+    pub fn gains_from_checkpoint(&self) -> bool {
+        let (pinned, free) = self.unused_segments(self.log.tail().segment());
+        !free.is_empty()
+            || self.is_worth_unpinning(pinned.len())
+            || self.entries_to_spill() >= 4 * self.limits.page_entries
+    }
+
+    fn entries_to_spill(&self) -> usize {
+        let ledger = &self.state.ledger;
+        ledger.tail_entries.saturating_sub(self.newest.tail_entries) + ledger.timers.near_count()
+    }
+
+    /// Commits, and appends what changed since the last checkpoint. This does not wait for the disk.
+    pub fn begin_checkpoint(&mut self) -> Result<Checkpoint, Error> {
+        self.commit()?;
+        let (state, limits, log) = (&mut self.state, &self.limits, &self.log);
+        for queue in &state.changed_queues {
+            if let Some(index) = state.queues.get_mut(queue) {
+                index.spill(log, limits, &mut state.ledger)?;
+                self.loads.resident_queues.extend(index.last_read.map(|_| *queue));
+            }
+        }
+        state.ledger.timers.spill(log, limits.page_entries, &mut state.ledger.usage)?;
+        self.evict_pages();
+
+        let previous = self.newest.chain.records.last().copied();
+        let is_whole = self.should_write_whole();
+        self.newest.chain.write(&mut self.state, is_whole, &self.log)?;
+        let root: Root =
+            [self.newest.chain.records.last().copied(), previous].map(|it| it.map(Pointer::from));
+        let mut encoded_root = Vec::new();
+        codec::encode(&root, &mut encoded_root);
+
+        let retire = mem::take(&mut self.newest.dead_segments);
+        self.note_checkpoint();
+        Ok(Checkpoint { log: self.log.clone(), root: encoded_root, retire })
+    }
+
+    /// Records that the state is now exactly that of the newest snapshot.
+    pub(crate) fn note_checkpoint(&mut self) {
+        let chain = &self.newest.chain.records;
+        let replay_from = chain.last().map_or(SegmentId(0), |last| last.position.segment());
+        self.newest.dead_segments = self.unused_segments(replay_from).1;
+        self.newest.tail_entries = self.state.ledger.tail_entries;
+        (self.newest.operations_since, self.newest.bytes_since) = (0, 0);
+    }
+
+    /// The segments before `end` that no queue needs: those that the snapshot pins, and the others.
+    fn unused_segments(&self, end: SegmentId) -> (Vec<SegmentId>, Vec<SegmentId>) {
+        let chain = self.newest.chain.records.iter();
+        let pinned: BTreeSet<_> = chain.map(|record| record.position.segment()).collect();
+        let is_unused =
+            |segment: &SegmentId| *segment < end && self.state.ledger.usage.is_dead(*segment);
+        let mut segments = self.log.segments();
+        // The newest may have no files yet.
+        segments.extend((segments.last().map_or(1, |last| last.0 + 1)..end.0).map(SegmentId));
+        segments.into_iter().filter(is_unused).partition(|it| pinned.contains(it))
+    }
+
+    /// The whole state is written when earlier work has paid for that, so that on average a
+    /// checkpoint costs what changed.
+    fn should_write_whole(&self) -> bool {
+        let (whole_bytes, change_bytes) = self.newest.chain.sizes();
+        whole_bytes <= change_bytes.max(SMALL_STATE_PAGES * self.limits.page_entries as u64)
+            || self.newest.chain.records.len() >= MAX_CHAIN_RECORDS
+            || self.is_worth_unpinning(self.unused_segments(self.log.tail().segment()).0.len())
+    }
+
+    fn is_worth_unpinning(&self, segments: usize) -> bool {
+        // It is written twice, and should free twice that.
+        segments as u64 * self.limits.segment_bytes > 4 * self.newest.chain.sizes().0
+    }
+}

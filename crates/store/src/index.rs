@@ -1,0 +1,245 @@
+//! One queue's index: pages in the log, then a tail in memory.
+//!
+//! - Every unsettled number has an entry, in a page or in the tail.
+//! - Settling never reads a page. If the entry is not in memory, its number waits in `unswept`, and
+//!   its body is released when that page is next loaded.
+//! - An entry has a timer exactly when an earlier one is due later. So no entry without a timer is
+//!   due before the first entry that is ready.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Range;
+
+use leveret_log::{Location, Log};
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::entry::{Entry, QueueId, decode_entries, encode_entries};
+use crate::offset::{self, Offset};
+use crate::options::Limits;
+use crate::page::{Page, Pages, Residence, entries_in};
+use crate::record::Pointer;
+use crate::state::Ledger;
+use crate::timestamp::Timestamp;
+
+/// The answer to [`Store::first_from`](crate::Store::first_from).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    /// The entry.
+    Found(Entry),
+    /// Its page is on the disk. A [`Load`](crate::Load) is waiting; ask again after that.
+    Cold,
+    /// There is none.
+    End,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub id: QueueId,
+    pub next_sequence: u64,
+    pub offset: Offset,
+    pub delivered_below: u64,
+    /// The latest deadline since the queue was last empty, and whether any was a real time.
+    latest_deadline: Timestamp,
+    pub has_deadlines: bool,
+    /// A deleted queue stays until its pages are swept.
+    pub is_deleted: bool,
+    pub pages: Pages,
+    unswept: RoaringTreemap,
+    #[serde(serialize_with = "serialize_tail", deserialize_with = "deserialize_tail")]
+    tail: VecDeque<Entry>,
+    #[serde(skip)]
+    pub is_changed: bool,
+    /// Where the reader was, if it has read since pages were last evicted.
+    #[serde(skip)]
+    pub last_read: Option<u64>,
+}
+
+impl Index {
+    pub fn new(id: QueueId) -> Self {
+        Self {
+            id,
+            next_sequence: 0,
+            offset: Offset::default(),
+            delivered_below: 0,
+            latest_deadline: Timestamp(0),
+            has_deadlines: false,
+            is_deleted: false,
+            pages: Pages::default(),
+            unswept: RoaringTreemap::new(),
+            tail: VecDeque::new(),
+            is_changed: false,
+            last_read: None,
+        }
+    }
+
+    pub fn unsettled_count(&self) -> u64 {
+        self.next_sequence - self.offset.count()
+    }
+
+    pub fn tail_count(&self) -> usize {
+        self.tail.len()
+    }
+
+    #[inline]
+    pub fn next_entry(&self, body: Location, deadline: Timestamp) -> Entry {
+        Entry::new(self.next_sequence, body, deadline, deadline < self.latest_deadline)
+    }
+
+    #[inline]
+    pub fn push(&mut self, entry: Entry, ledger: &mut Ledger) {
+        ledger.hold(self.id, &entry);
+        ledger.tail_entries += 1;
+        self.tail.push_back(entry);
+        self.next_sequence += 1;
+        self.latest_deadline = self.latest_deadline.max(entry.deadline);
+        self.has_deadlines |= entry.deadline != Timestamp::NEVER;
+    }
+
+    /// Finds the first unsettled entry from `from` on, and asks for the page that is needed next.
+    #[inline]
+    pub fn first_from(&mut self, from: u64, mut request: impl FnMut(&Page)) -> Lookup {
+        let sequence = self.offset.first_unsettled_from(from);
+        self.last_read = Some(sequence);
+        if sequence >= self.next_sequence {
+            return Lookup::End;
+        }
+        let wanted = sequence..sequence + 1;
+        if let Some(entry) = self.tail_in(wanted.clone()).next() {
+            return Lookup::Found(*entry);
+        }
+        let index = self.pages.index_from(sequence);
+        let found = match self.pages.0.get(index).map(|page| &page.residence) {
+            Some(Residence::InMemory(entries)) => entries_in(entries, wanted).first().copied(),
+            _ => None,
+        };
+        if let Some(page) = self.pages.0.get_mut(index + usize::from(found.is_some()))
+            && let Residence::OnDisk = page.residence
+        {
+            page.residence = Residence::Requested;
+            request(page);
+        }
+        found.map_or(Lookup::Cold, Lookup::Found)
+    }
+
+    #[inline]
+    fn tail_in(&self, sequences: Range<u64>) -> impl Iterator<Item = &Entry> {
+        let (front, back) = self.tail.as_slices();
+        let is_in_back = back.first().is_some_and(|first| first.sequence <= sequences.start);
+        let front = if is_in_back { &[] } else { front };
+        entries_in(front, sequences.clone()).iter().chain(entries_in(back, sequences))
+    }
+
+    /// Settles whatever in `sequences` is not settled yet.
+    pub fn settle(&mut self, mut sequences: Range<u64>, ledger: &mut Ledger) {
+        sequences.end = sequences.end.min(self.next_sequence);
+        while !sequences.is_empty()
+            && let Some(run) = self.offset.settle_first_run(sequences.clone())
+        {
+            sequences.start = run.end;
+            self.tail_in(run.clone()).for_each(|entry| ledger.release(self.id, entry));
+            self.release_paged(run, ledger);
+        }
+        while self.tail.pop_front_if(|entry| self.offset.contains(entry.sequence)).is_some() {
+            ledger.tail_entries -= 1;
+        }
+        if self.unsettled_count() == 0 {
+            (self.latest_deadline, self.has_deadlines) = (Timestamp(0), false);
+        }
+    }
+
+    fn release_paged(&mut self, run: Range<u64>, ledger: &mut Ledger) {
+        let mut index = self.pages.index_from(run.start);
+        while let Some(page) = self.pages.0.get_mut(index).filter(|it| it.sequences.start < run.end)
+        {
+            let part = run.start.max(page.sequences.start)..run.end.min(page.sequences.end);
+            if let Residence::InMemory(entries) = &page.residence {
+                let entries = entries_in(entries, part);
+                entries.iter().for_each(|entry| ledger.release(self.id, entry));
+                page.live_count -= entries.len() as u32;
+                if page.live_count == 0 {
+                    self.pages.replace(index, Vec::new(), &mut ledger.usage);
+                    continue;
+                }
+            } else {
+                self.unswept.insert_range(part);
+                ledger.unswept_queues.insert(self.id);
+            }
+            index += 1;
+        }
+    }
+
+    /// The first page from `from` on that holds settled entries whose bodies are still held.
+    pub fn page_to_sweep(&self, from: u64) -> Option<&Page> {
+        self.pages.0.get(self.pages.index_from(offset::first_from(&self.unswept, from)?))
+    }
+
+    /// Where the page that starts at `sequence` is in the list, if it is still `pointer`'s.
+    pub fn find_page(&self, sequence: u64, pointer: Pointer) -> Option<usize> {
+        let index = self.pages.index_from(sequence);
+        (self.pages.0.get(index)?.pointer == pointer).then_some(index)
+    }
+
+    /// Sweeps a leaf that was read, and keeps it in memory if the reader asked for it.
+    pub fn install_leaf(&mut self, index: usize, entries: Vec<Entry>, ledger: &mut Ledger) {
+        let page = &mut self.pages.0[index];
+        for entry in entries.iter().filter(|entry| self.unswept.contains(entry.sequence)) {
+            ledger.release(self.id, entry);
+            page.live_count -= 1;
+        }
+        self.unswept.remove_range(page.sequences.clone());
+        if page.live_count == 0 {
+            self.pages.replace(index, Vec::new(), &mut ledger.usage);
+        } else if let Residence::Requested = page.residence {
+            page.residence = Residence::InMemory(entries.into());
+        }
+    }
+
+    /// Gives up a page that cannot be read. Returns how many messages went with it. Their bodies
+    /// stay on the disk, since nothing says where they are.
+    pub fn lose_page(&mut self, index: usize, ledger: &mut Ledger) -> u64 {
+        let (sequences, before) = (self.pages.0[index].sequences.clone(), self.unsettled_count());
+        self.pages.replace(index, Vec::new(), &mut ledger.usage);
+        self.unswept.remove_range(sequences.clone());
+        self.settle(sequences, ledger);
+        before - self.unsettled_count()
+    }
+
+    /// Writes the unsettled part of a long tail out as leaves, for a checkpoint.
+    pub fn spill(
+        &mut self,
+        log: &Log,
+        limits: &Limits,
+        ledger: &mut Ledger,
+    ) -> Result<(), leveret_log::Error> {
+        ledger.tail_entries -= self.tail.len();
+        let mut entries = Vec::from(mem::take(&mut self.tail));
+        entries.retain(|entry| !self.offset.contains(entry.sequence));
+        for leaf in entries.chunks(limits.page_entries) {
+            if leaf.len() <= limits.inline_entries {
+                self.tail.extend(leaf);
+                ledger.tail_entries += leaf.len();
+                continue;
+            }
+            let page = self.pages.push(leaf, log, &mut ledger.usage)?;
+            let reach = self.last_read.map(|it| it.saturating_add(limits.page_entries as u64));
+            if reach.is_some_and(|reach| page.sequences.start <= reach) {
+                page.residence = Residence::InMemory(leaf.into());
+            }
+        }
+        self.offset.compress();
+        self.unswept.optimize();
+        self.pages.fold(limits.branch_pages, log, &mut ledger.usage)
+    }
+}
+
+fn serialize_tail<S: Serializer>(tail: &VecDeque<Entry>, serializer: S) -> Result<S::Ok, S::Error> {
+    encode_entries(tail).serialize(serializer)
+}
+
+fn deserialize_tail<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<VecDeque<Entry>, D::Error> {
+    let entries = decode_entries(&Vec::deserialize(deserializer)?);
+    entries.map(VecDeque::from).ok_or_else(|| serde::de::Error::custom("malformed entries"))
+}

@@ -1,0 +1,97 @@
+//! A consumer offset: a floor, plus the exact set that is settled above it.
+//!
+//! The floor itself is never settled, and the set holds nothing at or below it.
+
+use std::ops::Range;
+
+use roaring::RoaringTreemap;
+use roaring::bitmap::Iter;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Offset {
+    floor: u64,
+    above: RoaringTreemap,
+    /// How many numbers are settled in all.
+    count: u64,
+}
+
+impl Offset {
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    #[inline]
+    pub fn contains(&self, sequence: u64) -> bool {
+        sequence < self.floor || self.above.contains(sequence)
+    }
+
+    #[inline]
+    pub fn first_unsettled_from(&self, sequence: u64) -> u64 {
+        let mut sequence = sequence.max(self.floor);
+        while self.above.contains(sequence) {
+            let last =
+                search(&self.above, sequence, |rest| rest.next_range().map(|run| *run.end()));
+            sequence = last.unwrap_or(sequence) + 1;
+        }
+        sequence
+    }
+
+    /// Settles the first unsettled run in `range`, and returns that run.
+    #[inline]
+    pub fn settle_first_run(&mut self, range: Range<u64>) -> Option<Range<u64>> {
+        let start = Some(self.first_unsettled_from(range.start)).filter(|it| *it < range.end)?;
+        let end = first_from(&self.above, start).map_or(range.end, |it| it.min(range.end));
+        self.count += end - start;
+        if start > self.floor {
+            self.above.insert_range(start..end);
+            return Some(start..end);
+        }
+        self.floor = self.first_unsettled_from(end);
+        if self.floor > end {
+            self.above.remove_range(..self.floor);
+        }
+        Some(start..end)
+    }
+
+    /// Turns long runs into their compact form.
+    pub fn compress(&mut self) {
+        self.above.optimize();
+    }
+}
+
+/// The least member of `set` from `from` on.
+#[inline]
+pub(crate) fn first_from(set: &RoaringTreemap, from: u64) -> Option<u64> {
+    search(set, from, |rest| rest.next())
+}
+
+/// Runs `find` on each 32-bit part of `set` from `from` on, until it finds a member.
+#[inline]
+fn search(
+    set: &RoaringTreemap,
+    from: u64,
+    find: impl Fn(&mut Iter<'_>) -> Option<u32>,
+) -> Option<u64> {
+    set.bitmaps().find_map(|(high, bitmap)| {
+        let base = u64::from(high) << 32;
+        let low = u32::try_from(from.saturating_sub(base)).ok()?;
+        find(&mut bitmap.range(low..)).map(|low| base + u64::from(low))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_cross_the_32_bit_boundary() {
+        let edge = 1 << 32;
+        let mut offset = Offset::default();
+        assert_eq!(offset.settle_first_run(0..edge - 9), Some(0..edge - 9));
+        assert_eq!(offset.settle_first_run(edge - 3..edge + 3), Some(edge - 3..edge + 3));
+        assert_eq!(offset.first_unsettled_from(edge - 3), edge + 3);
+        assert_eq!(offset.settle_first_run(0..edge + 9), Some(edge - 9..edge - 3));
+        assert_eq!((offset.floor, offset.count, offset.above.len()), (edge + 3, edge + 3, 0));
+    }
+}

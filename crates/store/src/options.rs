@@ -1,0 +1,50 @@
+//! Settings for opening a store.
+
+/// Settings for [`Store::open`](crate::Store::open). Any of them may change between opens.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The log's settings.
+    pub log: leveret_log::Options,
+    /// The entries in a page of an index or of timers: 1,024 by default, and at least 2. The
+    /// store's other bounds on memory scale with it.
+    pub page_entries: u16,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { log: leveret_log::Options::default(), page_entries: 1024 }
+    }
+}
+
+/// The bounds that follow from the options.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub segment_bytes: u64,
+    pub page_entries: usize,
+    /// A tail this short is kept in the checkpoint itself, and gets no page.
+    pub inline_entries: usize,
+    pub branch_pages: usize,
+    /// A checkpoint is due when memory holds this many more entries or timers than after the last,
+    pub checkpoint_entries: usize,
+    /// or when replay would take this many operations,
+    pub checkpoint_operations: usize,
+    /// or read this much.
+    pub checkpoint_bytes: u64,
+}
+
+impl From<&Options> for Limits {
+    fn from(options: &Options) -> Self {
+        let page_entries = usize::from(options.page_entries.max(2));
+        let segment_bytes = u64::from(options.log.segment_bytes);
+        Self {
+            segment_bytes,
+            page_entries,
+            inline_entries: (page_entries / 32).max(1),
+            branch_pages: (page_entries / 16).max(2),
+            checkpoint_entries: page_entries * 64,
+            checkpoint_operations: page_entries * 256,
+            checkpoint_bytes: segment_bytes * 2,
+        }
+    }
+}

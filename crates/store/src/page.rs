@@ -1,0 +1,144 @@
+//! The part of a queue's index that is in the log.
+//!
+//! A leaf holds entries. A long row of pages is folded into a branch, and unfolded again when it is
+//! needed, so the list in memory grows with the logarithm of the backlog. Pages never change.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use leveret_log::Log;
+use serde::{Deserialize, Serialize};
+
+use crate::codec;
+use crate::entry::{Entry, encode_entries};
+use crate::record::{Pointer, RecordKind};
+use crate::usage::Usage;
+
+/// The first pages are about to be read, so they are not folded.
+const UNFOLDED_PAGES: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Residence {
+    #[default]
+    OnDisk,
+    Requested,
+    InMemory(Box<[Entry]>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Page {
+    pub sequences: Range<u64>,
+    pub pointer: Pointer,
+    /// Zero for a leaf.
+    pub height: u8,
+    /// How many of a leaf's entries still hold their bodies.
+    pub live_count: u32,
+    #[serde(skip)]
+    pub residence: Residence,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Pages(pub VecDeque<Page>);
+
+impl Pages {
+    /// The index of the first page that ends after `sequence`.
+    #[inline]
+    pub fn index_from(&self, sequence: u64) -> usize {
+        self.0.partition_point(|page| page.sequences.end <= sequence)
+    }
+
+    /// Writes `entries`, which are all unsettled and follow every page, as a new leaf.
+    pub fn push(
+        &mut self,
+        entries: &[Entry],
+        log: &Log,
+        usage: &mut Usage,
+    ) -> Result<&mut Page, leveret_log::Error> {
+        let location = RecordKind::Leaf.append(log, &encode_entries(entries))?;
+        usage.hold(location);
+        Ok(self.0.push_back_mut(Page {
+            sequences: entries[0].sequence..entries[entries.len() - 1].sequence + 1,
+            pointer: location.into(),
+            height: 0,
+            live_count: entries.len() as u32,
+            residence: Residence::OnDisk,
+        }))
+    }
+
+    /// Puts `replacement` where the page at `index` was, and lets go of that page's record.
+    pub fn replace(&mut self, index: usize, replacement: Vec<Page>, usage: &mut Usage) {
+        if let Some(page) = self.0.remove(index) {
+            usage.release(page.pointer.location());
+        }
+        replacement.into_iter().rev().for_each(|page| self.0.insert(index, page));
+    }
+
+    /// Folds each row of `branch_pages` pages of one height into a branch.
+    pub fn fold(
+        &mut self,
+        branch_pages: usize,
+        log: &Log,
+        usage: &mut Usage,
+    ) -> Result<(), leveret_log::Error> {
+        let (mut start, mut end) = (UNFOLDED_PAGES, UNFOLDED_PAGES);
+        while let Some(page) = self.0.get(end) {
+            if !matches!(page.residence, Residence::OnDisk) {
+                start = end + 1;
+            } else if page.height != self.0[start].height {
+                start = end;
+            }
+            end += 1;
+            if end - start < branch_pages {
+                continue;
+            }
+            let children: Vec<_> = self.0.drain(start..end).collect();
+            let mut contents = Vec::new();
+            codec::encode(&children, &mut contents);
+            let location = RecordKind::Branch.append(log, &contents)?;
+            usage.hold(location);
+            let branch = Page {
+                sequences: children[0].sequences.start..children[branch_pages - 1].sequences.end,
+                pointer: location.into(),
+                height: children[0].height + 1,
+                live_count: 0,
+                residence: Residence::OnDisk,
+            };
+            self.0.insert(start, branch);
+            (start, end) = (UNFOLDED_PAGES, UNFOLDED_PAGES);
+        }
+        Ok(())
+    }
+
+    /// Drops from memory every leaf but the one with `sequence` and its two neighbours.
+    /// Returns whether any is left.
+    pub fn evict_except_near(&mut self, sequence: Option<u64>) -> bool {
+        let center = sequence.map(|sequence| self.index_from(sequence));
+        let mut is_any_left = false;
+        for (index, page) in self.0.iter_mut().enumerate() {
+            if let Residence::InMemory(_) = page.residence {
+                match center.is_some_and(|center| center.abs_diff(index) <= 1) {
+                    true => is_any_left = true,
+                    false => page.residence = Residence::OnDisk,
+                }
+            }
+        }
+        is_any_left
+    }
+}
+
+/// The entries whose numbers are in `sequences`.
+#[inline]
+pub(crate) fn entries_in(entries: &[Entry], sequences: Range<u64>) -> &[Entry] {
+    let entries = &entries[index_from(entries, sequences.start)..];
+    &entries[..index_from(entries, sequences.end)]
+}
+
+#[inline]
+fn index_from(entries: &[Entry], sequence: u64) -> usize {
+    // Numbers usually have no gaps, and then no search is needed.
+    let distance = entries.first().map_or(0, |first| sequence.saturating_sub(first.sequence));
+    match usize::try_from(distance).ok().and_then(|index| entries.get(index)) {
+        Some(entry) if distance == 0 || entry.sequence == sequence => distance as usize,
+        _ => entries.partition_point(|entry| entry.sequence < sequence),
+    }
+}

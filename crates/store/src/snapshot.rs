@@ -1,0 +1,141 @@
+//! The state as records in the log.
+//!
+//! Each record points at the one before. A chain starts with the whole state, and each later
+//! checkpoint adds what changed. Reading a chain from its start gives the state at its end.
+
+use std::borrow::Cow;
+use std::mem;
+
+use leveret_log::{Location, Log};
+use serde::{Deserialize, Serialize};
+
+use crate::codec;
+use crate::entry::{DefinitionId, QueueId};
+use crate::error::Error;
+use crate::index::Index;
+use crate::record::{Pointer, RecordKind};
+use crate::state::{Counters, State};
+use crate::timers::SavedTimers;
+
+/// A record is closed once it is this long.
+const RECORD_BYTES: usize = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+enum Item<'a> {
+    Queue(Cow<'a, Index>),
+    NoQueue(QueueId),
+    Definition(DefinitionId, Option<Cow<'a, [u8]>>),
+    Usage(Vec<(u32, u64)>),
+    Timers(SavedTimers),
+    Counters(Counters),
+}
+
+/// The records of one checkpoint's state, oldest first.
+#[derive(Default)]
+pub(crate) struct Chain {
+    pub records: Vec<Location>,
+    /// How many of them hold the whole state.
+    whole_count: usize,
+}
+
+impl Chain {
+    /// The bytes of the whole state when it was last written, and of the changes since.
+    pub fn sizes(&self) -> (u64, u64) {
+        let sum = |records: &[Location]| records.iter().map(|it| u64::from(it.length)).sum();
+        let (whole, changes) = self.records.split_at(self.whole_count);
+        (sum(whole), sum(changes))
+    }
+
+    /// Adds what changed in `state`, or starts again with all of it.
+    pub fn write(
+        &mut self,
+        state: &mut State,
+        is_whole: bool,
+        log: &Log,
+    ) -> Result<(), leveret_log::Error> {
+        let mut queues = mem::take(&mut state.changed_queues);
+        let mut definitions = mem::take(&mut state.changed_definitions);
+        if is_whole {
+            self.records.clear();
+            queues = state.queues.keys().copied().collect();
+            definitions = state.definitions.keys().copied().collect();
+        }
+        queues.sort_unstable();
+
+        let mut contents = Vec::new();
+        let mut put = |item: Item<'_>| {
+            if contents.is_empty() {
+                codec::encode(&self.records.last().copied().map(Pointer::from), &mut contents);
+            }
+            codec::encode(&item, &mut contents);
+            if contents.len() >= RECORD_BYTES || matches!(item, Item::Counters(_)) {
+                self.records.push(RecordKind::Snapshot.append(log, &contents)?);
+                contents.clear();
+            }
+            Ok::<_, leveret_log::Error>(())
+        };
+        for id in queues {
+            let index = state.queues.get_mut(&id).map(|index| {
+                index.is_changed = false;
+                Cow::Borrowed(&*index)
+            });
+            put(index.map_or(Item::NoQueue(id), Item::Queue))?;
+        }
+        for id in definitions {
+            put(Item::Definition(id, state.definitions.get(&id).map(|it| Cow::Borrowed(&**it))))?;
+        }
+        put(Item::Usage(state.ledger.usage.save(is_whole)))?;
+        put(Item::Timers(state.ledger.timers.save(is_whole)))?;
+        put(Item::Counters(state.counters))?;
+        if is_whole {
+            self.whole_count = self.records.len();
+        }
+        Ok(())
+    }
+
+    /// Reads the chain that ends with the record at `last`. With none, the state is empty.
+    pub fn read(log: &Log, last: Option<Pointer>) -> Result<(Self, State), Error> {
+        let (mut reader, mut records, mut next) = (log.reader().without_maps(), Vec::new(), last);
+        while let Some(location) = next.map(Pointer::location) {
+            let payload = reader.read(location)?;
+            let malformed = || Error::Malformed(location.position);
+            let mut items = RecordKind::Snapshot.contents(&payload).ok_or_else(malformed)?;
+            let is_earlier = |it: &Option<Pointer>| it.is_none_or(|it| it.location() < location);
+            next = codec::decode(&mut items).filter(is_earlier).ok_or_else(malformed)?;
+            records.push((location, items.to_vec()));
+        }
+
+        let (mut chain, mut state) = (Self::default(), State::default());
+        for (location, items) in records.into_iter().rev() {
+            chain.records.push(location);
+            chain.restore(&mut state, &items).ok_or(Error::Malformed(location.position))?;
+        }
+        for index in state.queues.values() {
+            state.ledger.tail_entries += index.tail_count();
+            state.ledger.unswept_queues.extend(index.page_to_sweep(0).map(|_| index.id));
+        }
+        Ok((chain, state))
+    }
+
+    fn restore(&mut self, state: &mut State, mut items: &[u8]) -> Option<()> {
+        while !items.is_empty() {
+            match codec::decode(&mut items)? {
+                Item::Queue(index) => drop(state.queues.insert(index.id, index.into_owned())),
+                Item::NoQueue(id) => drop(state.queues.remove(&id)),
+                Item::Definition(id, Some(bytes)) => {
+                    drop(state.definitions.insert(id, bytes.into()))
+                }
+                Item::Definition(id, None) => drop(state.definitions.remove(&id)),
+                Item::Usage(saved) => state.ledger.usage.restore(saved),
+                Item::Timers(saved) => state.ledger.timers.restore(saved)?,
+                Item::Counters(counters) => {
+                    state.counters = counters;
+                    if self.whole_count == 0 {
+                        self.whole_count = self.records.len();
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+}

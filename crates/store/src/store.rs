@@ -1,0 +1,192 @@
+//! The store's commands and questions.
+
+use std::ops::Range;
+
+use leveret_log::{Location, Log, Position, Protection};
+
+use crate::checkpoint::Newest;
+use crate::entry::{DefinitionId, Entry, QueueId};
+use crate::error::Error;
+use crate::index::{Index, Lookup};
+use crate::journal::{Journal, Operation};
+use crate::load::{Load, Loads};
+use crate::options::Limits;
+use crate::record::RecordKind;
+use crate::state::{State, is_live};
+use crate::timers::Timer;
+use crate::timestamp::Timestamp;
+
+/// Queues and definitions on one log.
+///
+/// A queue here is a numbered sequence of entries that can be read from any number and settled in
+/// any order. Which entry goes next, and to whom, is the caller's business.
+///
+/// # Panics
+/// A method that names a queue or a definition panics if there is none of that id.
+pub struct Store {
+    pub(crate) log: Log,
+    pub(crate) limits: Limits,
+    pub(crate) state: State,
+    pub(crate) journal: Journal,
+    pub(crate) newest: Newest,
+    pub(crate) loads: Loads,
+}
+
+impl Store {
+    /// The log, for reading bodies and waiting for syncs.
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    #[inline]
+    pub(crate) fn run(&mut self, operation: &Operation<'_>) {
+        self.state.apply(operation).expect("the caller names what exists");
+        self.journal.push(self.state.counters.next_commit, operation);
+        self.newest.operations_since += 1;
+    }
+
+    /// Appends all changes since the last commit as one atomic record. They are durable once the
+    /// log is synced to the returned position, which is the start of the log if there were none.
+    pub fn commit(&mut self) -> Result<Position, Error> {
+        let written = self.journal.finish(|commit| RecordKind::Commit.append(&self.log, commit));
+        let Some(location) = written.transpose()? else { return Ok(Position::START) };
+        self.state.counters.next_commit += 1;
+        self.newest.bytes_since += location.framed_bytes() as u64;
+        Ok(location.end())
+    }
+
+    /// The size of the next commit so far.
+    pub fn uncommitted_bytes(&self) -> usize {
+        self.journal.bytes()
+    }
+
+    /// Takes a last checkpoint and closes the log.
+    pub fn close(&mut self) -> Result<(), Error> {
+        self.run(&Operation::Close);
+        let checkpointed = self.begin_checkpoint().and_then(crate::Checkpoint::publish);
+        checkpointed.and(self.log.close().map_err(Error::from))
+    }
+
+    /// Stores a small piece of the caller's own, such as a declaration.
+    pub fn define(&mut self, definition: &[u8]) -> DefinitionId {
+        let id = DefinitionId(self.state.counters.next_definition);
+        self.run(&Operation::Define(id, definition));
+        id
+    }
+
+    /// Removes a definition.
+    pub fn undefine(&mut self, id: DefinitionId) {
+        self.run(&Operation::Undefine(id));
+    }
+
+    /// Every definition, oldest first.
+    pub fn definitions(&self) -> impl Iterator<Item = (DefinitionId, &[u8])> {
+        self.state.definitions.iter().map(|(id, definition)| (*id, &**definition))
+    }
+
+    /// Creates an empty queue.
+    pub fn create_queue(&mut self) -> QueueId {
+        let queue = QueueId(self.state.counters.next_queue);
+        self.run(&Operation::CreateQueue(queue));
+        queue
+    }
+
+    /// Deletes a queue and all that it holds.
+    pub fn delete_queue(&mut self, queue: QueueId) {
+        self.run(&Operation::DeleteQueue(queue));
+    }
+
+    /// Every queue, oldest first.
+    pub fn queues(&self) -> Vec<QueueId> {
+        let live = self.state.queues.values().filter(|index| !index.is_deleted);
+        let mut queues: Vec<_> = live.map(|index| index.id).collect();
+        queues.sort_unstable();
+        queues
+    }
+
+    /// Appends a body, whose bytes are `parts` joined. Enqueue it, in any number of queues, before
+    /// the next checkpoint.
+    #[inline]
+    pub fn write_body(&mut self, parts: &[&[u8]]) -> Result<Location, Error> {
+        let body = self.log.append_parts(Protection::Plain, parts)?;
+        self.newest.bytes_since += body.framed_bytes() as u64;
+        Ok(body)
+    }
+
+    /// Adds a message at the end of a queue.
+    #[inline]
+    pub fn enqueue(&mut self, queue: QueueId, body: Location, deadline: Timestamp) -> Entry {
+        let entry = self.index(queue).next_entry(body, deadline);
+        self.run(&Operation::Enqueue(queue, entry));
+        entry
+    }
+
+    /// Removes the messages in a range of numbers. Those that are already gone are passed over.
+    #[inline]
+    pub fn settle(&mut self, queue: QueueId, sequences: Range<u64>) {
+        if !sequences.is_empty() {
+            self.run(&Operation::Settle(queue, sequences));
+        }
+    }
+
+    /// The first unsettled entry whose number is `sequence` or more.
+    #[inline]
+    pub fn first_from(&mut self, queue: QueueId, sequence: u64) -> Lookup {
+        let index = self.state.queues.get_mut(&queue).expect("the queue exists");
+        index.first_from(sequence, |page| self.loads.wanted.push_back(Load::of_page(queue, page)))
+    }
+
+    /// How many messages a queue holds.
+    pub fn message_count(&self, queue: QueueId) -> u64 {
+        self.index(queue).unsettled_count()
+    }
+
+    /// The number that a queue's next message will get.
+    pub fn next_sequence(&self, queue: QueueId) -> u64 {
+        self.index(queue).next_sequence
+    }
+
+    /// Messages numbered below this may have been delivered before the store was opened.
+    pub fn delivered_below(&self, queue: QueueId) -> u64 {
+        self.index(queue).delivered_below
+    }
+
+    /// Records, before a close, how far a queue was delivered.
+    pub fn mark_delivered(&mut self, queue: QueueId, below: u64) {
+        if below > self.delivered_below(queue) {
+            self.run(&Operation::MarkDelivered(queue, below));
+        }
+    }
+
+    /// Whether a queue may hold a message that has a deadline.
+    pub fn has_deadlines(&self, queue: QueueId) -> bool {
+        self.index(queue).has_deadlines
+    }
+
+    /// When the next timer is due.
+    ///
+    /// Only a message that is due before an earlier one in its queue has a timer. The caller finds
+    /// the others by watching the first message that is ready.
+    pub fn next_timer(&self) -> Timestamp {
+        self.state.ledger.timers.next_deadline()
+    }
+
+    /// Fires the earliest timer, if it is due by `now` and no load must come first. Its message
+    /// stays until it is settled, and after a restart the timer fires again.
+    pub fn fire_timer(&mut self, now: Timestamp) -> Option<(QueueId, Entry)> {
+        let State { queues, ledger, .. } = &mut self.state;
+        ledger.timers.fire(now, |timer| is_live(queues, timer)).map(|it| (it.queue, it.entry))
+    }
+
+    /// Sets a message's timer again if it has fired.
+    pub fn rearm_timer(&mut self, queue: QueueId, entry: Entry) {
+        if entry.has_timer {
+            self.state.ledger.timers.rearm(Timer::new(queue, entry));
+        }
+    }
+
+    #[inline]
+    fn index(&self, queue: QueueId) -> &Index {
+        self.state.queues.get(&queue).expect("the queue exists")
+    }
+}

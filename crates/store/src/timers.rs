@@ -1,0 +1,197 @@
+//! Due times that cannot be read off the head of a queue.
+//!
+//! - The nearest timers are in memory. A checkpoint writes the others out as a sorted run of pages.
+//! - A page is loaded when it holds the earliest timer. Where runs overlap, the next checkpoint
+//!   writes what was loaded as one denser run, so runs merge as they come due.
+//! - A timer that has fired is remembered until its message is settled, so a crash cannot lose it.
+//! - A page may hold timers of settled messages. They are dropped when it is loaded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use leveret_log::Log;
+use serde::{Deserialize, Serialize};
+
+use crate::entry::{Entry, EntryCoder, QueueId, put_number, take_number};
+use crate::record::{Pointer, RecordKind};
+use crate::timestamp::Timestamp;
+use crate::usage::Usage;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Timer {
+    deadline: Timestamp,
+    pub queue: QueueId,
+    pub entry: Entry,
+}
+
+impl Timer {
+    pub fn new(queue: QueueId, entry: Entry) -> Self {
+        Self { deadline: entry.deadline, queue, entry }
+    }
+
+    fn key(&self) -> (Timestamp, QueueId, u64) {
+        (self.deadline, self.queue, self.entry.sequence)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct TimerPage {
+    first: (Timestamp, QueueId, u64),
+    pub pointer: Pointer,
+    count: u32,
+}
+
+/// The timers' part of a snapshot.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedTimers {
+    live_count: u64,
+    in_memory: Vec<u8>,
+    /// Each page that came (`true`) or went.
+    pages: Vec<(TimerPage, bool)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Timers {
+    near: BTreeSet<Timer>,
+    fired: BTreeSet<Timer>,
+    pages: BTreeSet<TimerPage>,
+    changed_pages: BTreeMap<TimerPage, bool>,
+    paged_count: u64,
+    /// The messages that have a timer and are not released.
+    live_count: u64,
+}
+
+impl Timers {
+    pub fn add(&mut self, timer: Timer) {
+        self.live_count += 1;
+        self.near.insert(timer);
+    }
+
+    pub fn remove(&mut self, timer: Timer) {
+        self.live_count = self.live_count.saturating_sub(1);
+        self.near.remove(&timer);
+        self.fired.remove(&timer);
+    }
+
+    pub fn rearm(&mut self, timer: Timer) {
+        self.near.extend(self.fired.take(&timer));
+    }
+
+    pub fn near_count(&self) -> usize {
+        self.near.len()
+    }
+
+    pub fn next_deadline(&self) -> Timestamp {
+        let paged = self.pages.first().map(|page| page.first.0);
+        let near = self.near.first().map(|timer| timer.deadline);
+        paged.into_iter().chain(near).min().unwrap_or(Timestamp::NEVER)
+    }
+
+    /// The page that must be loaded before the next timer can fire.
+    pub fn wanted_page(&self) -> Option<TimerPage> {
+        let first = self.near.first().map(Timer::key);
+        self.pages.first().filter(|page| first.is_none_or(|first| page.first < first)).copied()
+    }
+
+    pub fn fire(&mut self, now: Timestamp, is_live: impl Fn(&Timer) -> bool) -> Option<Timer> {
+        while self.near.first()?.deadline <= now && self.wanted_page().is_none() {
+            if let Some(timer) = self.near.pop_first().filter(&is_live) {
+                self.fired.insert(timer);
+                return Some(timer);
+            }
+        }
+        None
+    }
+
+    /// Every page, if most of what they hold is stale, so that loading them would free space.
+    pub fn stale_pages(&self) -> impl Iterator<Item = TimerPage> {
+        let is_stale = self.paged_count > 2 * self.live_count;
+        self.pages.iter().copied().take_while(move |_| is_stale)
+    }
+
+    pub fn holds(&self, page: &TimerPage) -> bool {
+        self.pages.contains(page)
+    }
+
+    /// Replaces `page` by the live timers that were read from it.
+    pub fn install(
+        &mut self,
+        page: TimerPage,
+        timers: impl Iterator<Item = Timer>,
+        usage: &mut Usage,
+    ) {
+        self.near.extend(timers);
+        usage.release(page.pointer.location());
+        self.set_page(page, false);
+        self.changed_pages.insert(page, false);
+    }
+
+    fn set_page(&mut self, page: TimerPage, is_present: bool) {
+        if is_present && self.pages.insert(page) {
+            self.paged_count += u64::from(page.count);
+        } else if !is_present && self.pages.remove(&page) {
+            self.paged_count -= u64::from(page.count);
+        }
+    }
+
+    /// Writes all but the nearest timers out as one sorted run.
+    pub fn spill(
+        &mut self,
+        log: &Log,
+        page_entries: usize,
+        usage: &mut Usage,
+    ) -> Result<(), leveret_log::Error> {
+        if self.near.len() < 2 * page_entries {
+            return Ok(());
+        }
+        let mut all = mem::take(&mut self.near).into_iter();
+        self.near = all.by_ref().take(page_entries).collect();
+        loop {
+            let timers: Vec<_> = all.by_ref().take(page_entries).collect();
+            let Some(first) = timers.first() else { return Ok(()) };
+            let location = RecordKind::Timers.append(log, &encode_timers(&timers))?;
+            usage.hold(location);
+            let page = TimerPage {
+                first: first.key(),
+                pointer: location.into(),
+                count: timers.len() as u32,
+            };
+            self.set_page(page, true);
+            self.changed_pages.insert(page, true);
+        }
+    }
+
+    pub fn save(&mut self, is_full: bool) -> SavedTimers {
+        let changed = mem::take(&mut self.changed_pages);
+        let pages = match is_full {
+            true => self.pages.iter().map(|page| (*page, true)).collect(),
+            false => changed.into_iter().collect(),
+        };
+        let in_memory = encode_timers(self.fired.iter().chain(&self.near));
+        SavedTimers { live_count: self.live_count, in_memory, pages }
+    }
+
+    pub fn restore(&mut self, saved: SavedTimers) -> Option<()> {
+        self.live_count = saved.live_count;
+        self.near = decode_timers(&saved.in_memory)?.into_iter().collect();
+        saved.pages.into_iter().for_each(|(page, is_present)| self.set_page(page, is_present));
+        Some(())
+    }
+}
+
+fn encode_timers<'a>(timers: impl IntoIterator<Item = &'a Timer>) -> Vec<u8> {
+    let (mut coder, mut output) = (EntryCoder::default(), Vec::new());
+    for timer in timers {
+        put_number(timer.queue.0, &mut output);
+        coder.encode(&timer.entry, &mut output);
+    }
+    output
+}
+
+pub(crate) fn decode_timers(mut input: &[u8]) -> Option<Vec<Timer>> {
+    let (mut coder, mut timers) = (EntryCoder::default(), Vec::new());
+    while !input.is_empty() {
+        timers.push(Timer::new(QueueId(take_number(&mut input)?), coder.decode(&mut input)?));
+    }
+    Some(timers)
+}

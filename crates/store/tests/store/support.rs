@@ -1,0 +1,59 @@
+use std::sync::Arc;
+
+use leveret_log::disk::SimulatedDisk;
+use leveret_store::{Entry, Lookup, Options, QueueId, Store, Timestamp};
+
+pub fn options(segment_bytes: u32, page_entries: u16) -> Options {
+    let mut options = Options::default();
+    options.page_entries = page_entries;
+    options.log.segment_bytes = segment_bytes;
+    options.log.sync_thread = false;
+    options
+}
+
+pub fn open_simulated(disk: &SimulatedDisk, mut options: Options) -> Store {
+    options.log.disk = Arc::new(disk.clone());
+    Store::open("/store", options).unwrap().0
+}
+
+pub fn send(store: &mut Store, queue: QueueId, body: &[u8], deadline: Timestamp) -> Entry {
+    let body = store.write_body(&[body]).unwrap();
+    store.enqueue(queue, body, deadline)
+}
+
+pub fn run_loads(store: &mut Store) {
+    while let Some(load) = store.next_load() {
+        let loaded = load.run(&mut store.log().reader());
+        store.install(loaded).unwrap();
+    }
+}
+
+pub fn sweep(store: &mut Store) {
+    while let Some(load) = store.next_sweep() {
+        let loaded = load.run(&mut store.log().reader());
+        store.install(loaded).unwrap();
+    }
+}
+
+pub fn checkpoint(store: &mut Store) {
+    store.begin_checkpoint().unwrap().publish().unwrap();
+}
+
+pub fn first_from(store: &mut Store, queue: QueueId, sequence: u64) -> Option<Entry> {
+    for _ in 0..100 {
+        match store.first_from(queue, sequence) {
+            Lookup::Found(entry) => return Some(entry),
+            Lookup::End => return None,
+            Lookup::Cold => run_loads(store),
+        }
+    }
+    panic!("the page never came");
+}
+
+pub fn entries(store: &mut Store, queue: QueueId) -> Vec<Entry> {
+    let mut found: Vec<Entry> = Vec::new();
+    while let Some(entry) = first_from(store, queue, found.last().map_or(0, |it| it.sequence + 1)) {
+        found.push(entry);
+    }
+    found
+}
