@@ -1,1 +1,3 @@
 //! A durable, log-structured message queue.
+
+pub mod fields;
