@@ -1,0 +1,67 @@
+//! The exchange types and their names. The order of the variants is part of the disk format.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::pattern::{BindingError, Pattern};
+use crate::fields::Table;
+
+/// How an exchange chooses among its bindings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ExchangeKind {
+    /// Those whose key is the routing key.
+    Direct,
+    /// All of them.
+    Fanout,
+    /// Those whose key fits the routing key, with `*` for one word and `#` for any number.
+    Topic,
+    /// Those whose arguments fit the message's headers.
+    Headers,
+}
+
+/// A name that no [`ExchangeKind`] has.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} exchange type '{name}'", if name.is_empty() { "invalid" } else { "unknown" })]
+pub struct UnknownExchangeKind {
+    name: String,
+}
+
+impl ExchangeKind {
+    /// The name that clients declare this type by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+        }
+    }
+
+    /// Checks that an exchange of this type can take a binding with these arguments.
+    pub fn check_binding(self, arguments: &Table) -> Result<(), BindingError> {
+        match self {
+            Self::Direct | Self::Fanout | Self::Topic => Ok(()),
+            Self::Headers => Pattern::new(arguments).map(drop),
+        }
+    }
+}
+
+impl fmt::Display for ExchangeKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for ExchangeKind {
+    type Err = UnknownExchangeKind;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers]
+            .into_iter()
+            .find(|kind| kind.name() == name)
+            .ok_or_else(|| UnknownExchangeKind { name: name.to_owned() })
+    }
+}
