@@ -1,0 +1,85 @@
+//! The entries of `x-death`. An earlier one that lacks a field, or is no table, is passed on as it
+//! is and matches nothing.
+
+use super::{Death, DeathReason, Origin, put_entry, put_nested, string};
+use crate::fields::{ArrayView, Encode, Properties, TableView, Value, ValueView, tag};
+
+const COUNT: &[u8] = b"count";
+const QUEUE: &[u8] = b"queue";
+const REASON: &[u8] = b"reason";
+
+/// Where and why a dead letter has died so far.
+#[derive(Clone, Copy, Debug)]
+pub struct History<'a> {
+    pub(super) latest: Death<'a>,
+    pub(super) earlier: ArrayView<'a>,
+}
+
+impl History<'_> {
+    /// Whether the message must be kept from `target_queue`, because it has died there and no
+    /// consumer has rejected it from then on. With no client involved, it would go round for ever.
+    pub fn is_cycle(&self, target_queue: &str) -> bool {
+        let rejected = DeathReason::Rejected;
+        self.latest.reason != rejected
+            && (self.latest.queue == target_queue
+                || (self.earlier.iter())
+                    .take_while(|entry| !has(*entry, REASON, rejected.name()))
+                    .any(|entry| has(entry, QUEUE, target_queue)))
+    }
+
+    pub(super) fn encode_entries(&self, old: &Properties<'_>, output: &mut Vec<u8>) {
+        let Death { queue, reason, .. } = self.latest;
+        let is_same = |entry: &_| has(*entry, QUEUE, queue) && has(*entry, REASON, reason.name());
+        output.put_u8(tag::TABLE);
+        output.put_sized(|output| {
+            match self.earlier.iter().find(is_same).and_then(ValueView::as_table) {
+                Some(entry) => put_repeated_death(output, entry),
+                None => put_new_death(output, &self.latest, old),
+            }
+        });
+        self.earlier.iter().filter(|entry| !is_same(entry)).for_each(|entry| entry.encode(output));
+    }
+}
+
+fn has(entry: ValueView<'_>, name: &[u8], text: &str) -> bool {
+    entry.as_table().and_then(|entry| entry.get(name)) == Some(string(text.as_bytes()))
+}
+
+fn put_new_death(output: &mut Vec<u8>, death: &Death<'_>, old: &Properties<'_>) {
+    if let Some(expiration) = old.expiration {
+        put_entry(output, b"original-expiration", string(plain_number(expiration)));
+    }
+    output.put_short_string(COUNT);
+    Value::I64(1).encode(output);
+    put_entry(output, REASON, string(death.reason.name().as_bytes()));
+    put_entry(output, QUEUE, string(death.queue.as_bytes()));
+    output.put_short_string(b"time");
+    Value::Timestamp(death.time_seconds).encode(output);
+    put_entry(output, b"exchange", string(death.exchange));
+    put_nested(output, b"routing-keys", tag::ARRAY, |output| {
+        string(death.routing_key).encode(output);
+        let headers = old.headers.filter(|_| death.origin != Origin::Rerouted);
+        let copies = headers.and_then(|headers| headers.get("CC")?.as_array()).unwrap_or_default();
+        copies.iter().filter(|key| key.tag == tag::STRING).for_each(|key| key.encode(output));
+    });
+}
+
+fn put_repeated_death(output: &mut Vec<u8>, entry: TableView<'_>) {
+    for (name, value) in entry.iter() {
+        output.put_short_string(name);
+        match value.as_integer() {
+            Some(count) if name == COUNT => Value::I64(count.saturating_add(1)).encode(output),
+            _ => value.encode(output),
+        }
+    }
+}
+
+/// Drops the sign and leading zeros that a valid expiration may have (`+5`, `007`, `-0`).
+fn plain_number(mut digits: &[u8]) -> &[u8] {
+    while let [b'+' | b'-' | b'0', rest @ ..] = digits
+        && !rest.is_empty()
+    {
+        digits = rest;
+    }
+    digits
+}

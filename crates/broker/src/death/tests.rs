@@ -1,0 +1,158 @@
+//! The expected bytes and outcomes are those of RabbitMQ 4.2.5.
+
+use DeathReason::{DeliveryLimit, Expired, MaxLength, Rejected};
+
+use super::*;
+use crate::fields::{Table, Value};
+
+fn death(queue: &str, reason: DeathReason, origin: Origin) -> Death<'_> {
+    Death { queue, reason, exchange: b"", routing_key: queue.as_bytes(), origin, time_seconds: 1 }
+}
+
+fn encode(properties: Properties<'_>, headers: &Table) -> Vec<u8> {
+    let (mut buffer, mut bytes) = (Vec::new(), Vec::new());
+    let headers = Some(headers.view(&mut buffer).unwrap());
+    Properties { headers, ..properties }.encode(&mut bytes);
+    bytes
+}
+
+fn with_headers<const COUNT: usize>(headers: [(&str, Value); COUNT]) -> Vec<u8> {
+    encode(Properties::default(), &Table::from_iter(headers))
+}
+
+fn record(death: Death<'_>, old: &[u8]) -> Vec<u8> {
+    let mut new = Vec::new();
+    death.record(&Properties::parse(old).unwrap(), &mut new);
+    new
+}
+
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn latest(properties: &[u8], field: &str) -> Value {
+    let deaths = Properties::parse(properties).unwrap().headers.unwrap().get(DEATHS).unwrap();
+    let entry = deaths.as_array().unwrap().iter().next().unwrap();
+    entry.as_table().unwrap().get(field).unwrap().to_value()
+}
+
+#[test]
+fn other_headers_and_properties_are_kept() {
+    let table = |entries: [(&str, i32); 2]| Value::Table(Table::from_iter(entries));
+    let headers = Table::from_iter([
+        ("z", 1.into()),
+        ("a", table([("z", 1), ("a", 2)])),
+        ("x-z", Value::I16(3)),
+        ("x-a", Value::Void),
+        ("z", 2.into()),
+        ("x-z", 5.into()),
+        ("x-b", Value::Bytes(vec![0xff])),
+        ("x-arr", Value::Array(vec![1.into(), table([("b", 1), ("a", 2)])])),
+        ("x-f", Value::F32(1.5)),
+    ]);
+    let properties = Properties {
+        content_type: Some(b"t"),
+        delivery_mode: Some(2),
+        priority: Some(3),
+        expiration: Some(b"0060000"),
+        message_id: Some(b"m"),
+        timestamp: Some(5),
+        cluster_id: Some(b"c"),
+        ..Properties::default()
+    };
+    let death = Death { time_seconds: 1798877336, ..death("codec.a", Rejected, Origin::Published) };
+    assert_eq!(hexadecimal(&record(death, &encode(properties, &headers))), captured::WITH_HEADERS);
+}
+
+#[test]
+fn a_repeated_death_changes_only_its_count_and_its_place() {
+    let mut bytes = Vec::new();
+    Properties { expiration: Some(b"50000"), ..Properties::default() }.encode(&mut bytes);
+    let mut origin = Origin::Published;
+    let steps = [
+        ("codec.p", "", "codec.p", false),
+        ("codec.q", "codec.g", "codec.p", true),
+        ("codec.p", "codec.h", "over", false),
+        ("codec.q", "codec.g", "over", true),
+    ];
+    for (time_seconds, (queue, exchange, key, overrides)) in (1798877338..).zip(steps) {
+        let (exchange, routing_key) = (exchange.as_bytes(), key.as_bytes());
+        let death = Death { queue, reason: Rejected, exchange, routing_key, origin, time_seconds };
+        bytes = record(death, &bytes);
+        origin = origin.after_death(overrides);
+    }
+    assert_eq!(hexadecimal(&bytes), captured::TWO_LAPS);
+}
+
+#[test]
+fn a_publishers_history_is_replaced() {
+    let death = death("a", Expired, Origin::Published);
+    let fresh = record(death, &with_headers([]));
+    let republished = record(Death { queue: "b", ..death }, &with_headers([]));
+    let junk = with_headers([("x-death", "junk".into()), ("x-first-death-queue", 3.into())]);
+    for old in [&fresh, &republished, &junk] {
+        assert_eq!(&record(death, old), &fresh);
+        assert!(!death.record(&Properties::parse(old).unwrap(), &mut Vec::new()).is_cycle("b"));
+    }
+}
+
+#[test]
+fn junk_in_a_trusted_history_does_no_harm() {
+    let partial = Table::from_iter([("queue", "a")]);
+    for junk in ["junk".into(), Value::Array(vec![1.into(), partial.into()])] {
+        let death = death("a", Expired, Origin::DeadLettered);
+        let twice = record(death, &record(death, &with_headers([("x-death", junk)])));
+        assert_eq!(latest(&twice, "count"), Value::I64(2));
+    }
+}
+
+#[test]
+fn copies_are_listed_until_a_queue_replaces_the_routing_keys() {
+    let copies = vec!["k".into(), 3.into(), "k".into(), Value::Bytes(vec![1])];
+    let old = with_headers([("CC", Value::Array(copies))]);
+    let keys = |origin| latest(&record(death("a", Rejected, origin), &old), "routing-keys");
+    let all = Value::Array(vec!["a".into(), "k".into(), "k".into()]);
+    assert_eq!(keys(Origin::Published), all);
+    assert_eq!(keys(Origin::Published.after_death(false)), all);
+    let rerouted = Origin::Published.after_death(true).after_death(false);
+    assert_eq!(keys(rerouted), Value::Array(vec!["a".into()]));
+}
+
+#[test]
+fn reasons_have_rabbitmqs_names() {
+    let names = [Rejected, Expired, MaxLength, DeliveryLimit].map(DeathReason::name);
+    assert_eq!(names, ["rejected", "expired", "maxlen", "delivery_limit"]);
+}
+
+/// How many deaths a message has in a ring of queues before it is dropped, if it is.
+fn deaths_until_dropped(ring: &[&str], reasons: &[DeathReason]) -> Option<usize> {
+    let (mut bytes, mut origin) = (with_headers([]), Origin::Published);
+    for (step, &reason) in reasons.iter().enumerate() {
+        let mut new = Vec::new();
+        let history = death(ring[step % ring.len()], reason, origin)
+            .record(&Properties::parse(&bytes).unwrap(), &mut new);
+        assert!(!history.is_cycle("elsewhere"));
+        if history.is_cycle(ring[(step + 1) % ring.len()]) {
+            return Some(step + 1);
+        }
+        (bytes, origin) = (new, origin.after_death(false));
+    }
+    None
+}
+
+#[test]
+fn a_lap_without_a_rejection_is_a_cycle() {
+    assert_eq!(deaths_until_dropped(&["a"], &[Expired; 4]), Some(1));
+    assert_eq!(deaths_until_dropped(&["a", "b"], &[Expired; 4]), Some(2));
+    assert_eq!(deaths_until_dropped(&["a"], &[Rejected; 4]), None);
+    assert_eq!(deaths_until_dropped(&["a", "b"], &[Rejected, Expired].repeat(3)), None);
+    assert_eq!(deaths_until_dropped(&["a", "b"], &[Expired, Rejected].repeat(3)), None);
+}
+
+#[test]
+fn a_rejection_excuses_only_the_lap_that_it_is_in() {
+    let reasons = [Expired, Rejected, Expired, Expired, Expired, Expired];
+    assert_eq!(deaths_until_dropped(&["a"], &reasons[1..]), Some(2));
+    assert_eq!(deaths_until_dropped(&["a", "b"], &reasons[1..]), Some(3));
+    assert_eq!(deaths_until_dropped(&["a", "b", "c"], &reasons), Some(5));
+}
