@@ -32,10 +32,6 @@ pub enum DeathReason {
     Rejected,
     /// Its time to live ran out.
     Expired,
-    /// The queue was over its length limit.
-    MaxLength,
-    /// It was delivered more often than the queue allows.
-    DeliveryLimit,
 }
 
 impl DeathReason {
@@ -44,8 +40,6 @@ impl DeathReason {
         match self {
             Self::Rejected => "rejected",
             Self::Expired => "expired",
-            Self::MaxLength => "maxlen",
-            Self::DeliveryLimit => "delivery_limit",
         }
     }
 }

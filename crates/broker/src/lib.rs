@@ -1,10 +1,23 @@
-//! A durable, log-structured message queue.
+//! A durable, log-structured message queue: exchanges, queues, expiry and dead letters.
+//!
+//! [`engine`] is the interface that protocols are built on.
 
-#[cfg_attr(not(test), expect(dead_code, reason = "the queues do not dead-letter yet"))]
-pub(crate) mod death;
+mod clock;
+mod death;
+mod definition;
+pub mod engine;
+mod equivalence;
+mod error;
 pub mod fields;
-#[expect(unused_imports, reason = "the exchanges do not route yet")]
-#[cfg_attr(not(test), expect(dead_code, reason = "the exchanges do not route yet"))]
-pub(crate) mod routing;
+mod machine;
+mod message;
+mod routing;
+mod settings;
 #[cfg(test)]
 mod testing;
+
+pub use clock::Clock;
+pub use definition::{Binding, ExchangeSpec, QueueSpec, Resource};
+pub use error::{Error, Refusal};
+pub use leveret_store::{Recovery, Timestamp};
+pub use routing::{BindingError, ExchangeKind, UnknownExchangeKind};

@@ -39,34 +39,47 @@ impl Reader {
     ///
     /// A damaged record is [`Error::Damaged`], unless it was mirrored and its copy is intact.
     pub fn read(&mut self, location: Location) -> Result<Bytes, Error> {
-        if self.try_read(location).is_none() {
-            let segment = self.log.segments.open(location.position)?;
-            let range = self.range_to_fetch(&segment, location);
-            if range.len() >= location.framed_bytes() {
-                let bytes = segment.fetch(range, self.access)?;
-                self.window = Some(Piece { start: location.position, salt: segment.salt, bytes });
-            }
-            if self.verified(location).is_none() {
-                return self.restore(segment, location);
-            }
+        if let Some(payload) = self.try_share(location) {
+            return Ok(payload);
         }
-        let (window, frame) = self.in_window(location).expect("it was just verified there");
-        Ok(window.bytes.slice_ref(&frame[HEADER_BYTES..]))
+        let segment = self.log.segments.open(location.position)?;
+        let range = self.range_to_fetch(&segment, location);
+        if range.len() >= location.framed_bytes() {
+            let bytes = segment.fetch(range, self.access)?;
+            self.window = Some(Piece { start: location.position, salt: segment.salt, bytes });
+        }
+        self.shared(location).map_or_else(|| self.restore(segment, location), Ok)
     }
 
     /// Lends the payload at `location` if it is in memory and intact. This never waits for the
     /// disk; after `None`, [`Self::read`] gets the payload or says what is wrong.
     #[inline]
     pub fn try_read(&mut self, location: Location) -> Option<&[u8]> {
-        if self.in_window(location).is_none() {
-            self.window = Some(self.resident_window(location)?);
-        }
+        self.reach(location)?;
         self.verified(location)
+    }
+
+    /// Like [`Self::try_read`], but the payload can be kept. It is still not copied.
+    pub fn try_share(&mut self, location: Location) -> Option<Bytes> {
+        self.reach(location)?;
+        self.shared(location)
     }
 
     /// Lets go of the window.
     pub fn release(&mut self) {
         self.window = None;
+    }
+
+    #[inline]
+    fn reach(&mut self, location: Location) -> Option<()> {
+        if self.in_window(location).is_none() {
+            self.window = Some(self.resident_window(location)?);
+        }
+        Some(())
+    }
+
+    fn shared(&self, location: Location) -> Option<Bytes> {
+        Some(self.window.as_ref()?.bytes.slice_ref(self.verified(location)?))
     }
 
     #[inline]

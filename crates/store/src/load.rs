@@ -94,8 +94,8 @@ impl Store {
 
     /// A page that a reader or a timer is waiting for, or soon will be.
     pub fn next_load(&mut self) -> Option<Load> {
-        let timers = self.state.ledger.timers.wanted_page();
-        self.loads.wanted.pop_front().or_else(|| timers.map(Load::of_timers))
+        let timers = self.state.ledger.timers.wanted_page().map(Load::of_timers);
+        timers.or_else(|| self.loads.wanted.pop_front())
     }
 
     /// The next page of a sweep, which releases what was settled while its page was on the disk.
@@ -137,7 +137,9 @@ impl Store {
         match contents {
             _ if !is_current => {}
             Err(error @ Error::Log(leveret_log::Error::Io { .. })) => {
-                self.loads.wanted.push_back(load);
+                self.loads
+                    .wanted
+                    .extend(matches!(load.target, Target::Index { .. }).then_some(load));
                 return Err(error);
             }
             Err(error) if self.log.check().is_err() => return Err(error),

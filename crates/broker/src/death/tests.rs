@@ -1,6 +1,6 @@
 //! The expected bytes and outcomes are those of RabbitMQ 4.2.5.
 
-use DeathReason::{DeliveryLimit, Expired, MaxLength, Rejected};
+use DeathReason::{Expired, Rejected};
 
 use super::*;
 use crate::fields::{Table, Value};
@@ -120,8 +120,8 @@ fn copies_are_listed_until_a_queue_replaces_the_routing_keys() {
 
 #[test]
 fn reasons_have_rabbitmqs_names() {
-    let names = [Rejected, Expired, MaxLength, DeliveryLimit].map(DeathReason::name);
-    assert_eq!(names, ["rejected", "expired", "maxlen", "delivery_limit"]);
+    let names = [Rejected, Expired].map(DeathReason::name);
+    assert_eq!(names, ["rejected", "expired"]);
 }
 
 /// How many deaths a message has in a ring of queues before it is dropped, if it is.

@@ -1,0 +1,129 @@
+//! Declarations of exchanges, queues and bindings, and the form in which durable ones are stored.
+
+use std::fmt;
+
+use leveret_store::QueueId;
+use serde::{Deserialize, Serialize};
+
+use crate::fields::Table;
+use crate::routing::ExchangeKind;
+
+/// A queue or an exchange, by name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Resource {
+    /// The queue of this name.
+    Queue(String),
+    /// The exchange of this name.
+    Exchange(String),
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Queue(name) => write!(formatter, "queue '{name}' in vhost '/'"),
+            Self::Exchange(name) => write!(formatter, "exchange '{name}' in vhost '/'"),
+        }
+    }
+}
+
+/// What a queue is declared with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueSpec {
+    /// Its name.
+    pub name: String,
+    /// Whether it survives a restart. An exclusive queue never does.
+    pub durable: bool,
+    /// Whether it belongs to the client that declares it, and goes when that client does.
+    pub exclusive: bool,
+    /// Whether it goes when its last consumer does.
+    pub auto_delete: bool,
+    /// Settings such as `x-message-ttl`.
+    pub arguments: Table,
+}
+
+/// What an exchange is declared with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExchangeSpec {
+    /// Its name.
+    pub name: String,
+    /// How it matches messages to bindings.
+    pub kind: ExchangeKind,
+    /// Whether it survives a restart.
+    pub durable: bool,
+    /// Whether it goes when the last binding from it does.
+    pub auto_delete: bool,
+    /// Whether only other exchanges and dead letters may send to it.
+    pub internal: bool,
+    /// Further settings.
+    pub arguments: Table,
+}
+
+impl ExchangeSpec {
+    /// A durable exchange with no other flags.
+    pub fn durable(name: impl Into<String>, kind: ExchangeKind) -> Self {
+        let (name, arguments) = (name.into(), Table::new());
+        Self { name, kind, durable: true, auto_delete: false, internal: false, arguments }
+    }
+}
+
+/// A route from an exchange to a queue or another exchange. It is durable if both ends are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    /// The exchange that messages come from.
+    pub source: String,
+    /// Where they go.
+    pub target: Resource,
+    /// The key or pattern to match.
+    pub key: String,
+    /// The headers to match.
+    pub arguments: Table,
+}
+
+/// A durable declaration. A binding is always stored after its two ends.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Definition {
+    Queue(QueueId, QueueSpec),
+    Exchange(ExchangeSpec),
+    Binding(Binding),
+}
+
+#[cfg(test)]
+mod tests {
+    use leveret_store::codec;
+
+    use super::*;
+
+    /// A change here is a change of format.
+    #[test]
+    fn stored_definitions_keep_their_bytes() {
+        let arguments = Table::from_iter([("a", 7_u8)]);
+        let queue = QueueSpec { name: "q".into(), durable: true, arguments, ..Default::default() };
+        let (source, target, key) = ("e".into(), Resource::Exchange("f".into()), "k".into());
+        let kinds = [
+            ExchangeKind::Direct,
+            ExchangeKind::Fanout,
+            ExchangeKind::Topic,
+            ExchangeKind::Headers,
+        ];
+        let mut cases = vec![
+            (
+                Definition::Queue(QueueId(300), queue),
+                b"\0\xfb\x2c\x01\x01q\x01\0\0\x08\0\0\0\x04\x01aB\x07".to_vec(),
+            ),
+            (
+                Definition::Binding(Binding { source, target, key, arguments: Table::new() }),
+                b"\x02\x01e\x01\x01f\x01k\x04\0\0\0\0".to_vec(),
+            ),
+        ];
+        cases.extend(kinds.into_iter().zip(0..).map(|(kind, number)| {
+            let bytes = vec![1, 1, b'e', number, 1, 0, 0, 4, 0, 0, 0, 0];
+            (Definition::Exchange(ExchangeSpec::durable("e", kind)), bytes)
+        }));
+        for (definition, bytes) in cases {
+            let mut encoded = Vec::new();
+            codec::encode(&definition, &mut encoded);
+            assert_eq!(encoded, bytes);
+            assert_eq!(codec::decode(&mut &bytes[..]), Some(definition));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The handle to an engine: opening it, its threads, and closing it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use bytes::Bytes;
+use leveret_log::{Location, Log, Reader};
+use leveret_store::{Recovery, Store};
+use parking_lot::Mutex;
+
+use super::options::Options;
+use super::shared::{Shared, StopOnPanic};
+use crate::error::Error;
+use crate::machine::{Commit, Core};
+
+/// The pause before background work is tried again after a read has failed.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// A running broker. Clones share it, and dropping the last one closes it.
+#[derive(Clone)]
+pub struct Engine(Arc<Owner>);
+
+struct Owner {
+    shared: Arc<Shared>,
+    max_body_bytes: u64,
+    /// Locked throughout a close, or background work that the owner runs, since only one thread at
+    /// a time may do those.
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Engine {
+    /// Opens the broker in `directory`, creating both if need be, and says what recovery did.
+    pub fn open(directory: impl AsRef<Path>, options: Options) -> Result<(Self, Recovery), Error> {
+        let (has_threads, max_body_bytes) =
+            (options.store.log.sync_thread, options.body_limit_bytes());
+        let (store, recovery) = Store::open(directory, options.store)?;
+        let shared = Arc::new(Shared::new(Core::restore(store, max_body_bytes)?, options.clock));
+        let engine = Self(Arc::new(Owner { shared, max_body_bytes, threads: Mutex::default() }));
+        engine.run(|_| ())?;
+        if has_threads {
+            engine.spawn("leveret-pump", |shared| {
+                Ok(shared.await_chore() && shared.run_chores().map(|_| true)?)
+            })?;
+            let mut quiet_ticks = 0;
+            engine.spawn("leveret-tidy", move |shared| {
+                Ok(shared.await_round(&mut quiet_ticks)? && shared.tidy().map(|()| true)?)
+            })?;
+        }
+        Ok((engine, recovery))
+    }
+
+    /// Starts a thread that repeats `round` until that returns `false` or the engine stops.
+    fn spawn(
+        &self,
+        name: &str,
+        mut round: impl FnMut(&Shared) -> Result<bool, Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        let shared = self.0.shared.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            let _on_panic = StopOnPanic(&shared);
+            loop {
+                match round(&shared) {
+                    Ok(true) => {}
+                    // A failed write has stopped the engine, but a failed read may pass.
+                    Err(error) if shared.run(|_| ()).is_ok() => {
+                        tracing::error!("{error}; trying again");
+                        thread::sleep(RETRY_PAUSE);
+                    }
+                    Ok(false) | Err(_) => return,
+                }
+            }
+        });
+        self.0.threads.lock().push(thread.map_err(|error| Error::Thread(error.into()))?);
+        Ok(())
+    }
+
+    /// Makes one trip: runs `commands` on the core, dispatches, and commits.
+    ///
+    /// This never waits for the disk. Whoever publishes must pause while the log
+    /// [is congested](Log::is_congested).
+    pub fn run<T>(&self, commands: impl FnOnce(&mut Core) -> T) -> Result<(T, Commit), Error> {
+        self.0.shared.run(commands)
+    }
+
+    /// The log, for waiting on syncs and making readers.
+    pub fn log(&self) -> &Log {
+        &self.0.shared.log
+    }
+
+    /// The largest body that may be published.
+    pub fn max_body_bytes(&self) -> u64 {
+        self.0.max_body_bytes
+    }
+
+    /// Reads a delivery's record, waiting for the disk if need be.
+    ///
+    /// `None` means that there is nothing to deliver, and the delivery should be acked: either its
+    /// queue was deleted, or it is damaged and has been set aside, logged and counted.
+    pub fn read(&self, reader: &mut Reader, record: Location) -> Result<Option<Bytes>, Error> {
+        self.0.shared.read(reader, record)
+    }
+
+    /// How many damaged messages have been set aside since the engine was opened.
+    pub fn damaged_count(&self) -> u64 {
+        self.0.shared.damaged_count.load(Ordering::Relaxed)
+    }
+
+    /// For an engine without threads: loads pages, fires timers and moves dead letters, for one
+    /// bounded round. Returns whether more is due.
+    pub fn run_chores(&self) -> Result<bool, Error> {
+        let threads = self.0.threads.lock();
+        if threads.is_empty() { self.0.shared.run_chores() } else { Ok(false) }
+    }
+
+    /// For an engine without threads: sweeps, and takes a checkpoint if that is needed or useful.
+    pub fn tidy(&self) -> Result<(), Error> {
+        let threads = self.0.threads.lock();
+        if threads.is_empty() { self.0.shared.tidy() } else { Ok(()) }
+    }
+
+    /// Ready, with the reason, once the engine has stopped.
+    pub fn poll_stopped(&self, context: &mut Context<'_>) -> Poll<Error> {
+        let mut guard = self.0.shared.guarded.lock();
+        if let Some(reason) = &guard.stopped {
+            return Poll::Ready(reason.clone());
+        }
+        if !guard.stop_wakers.iter().any(|waker| waker.will_wake(context.waker())) {
+            guard.stop_wakers.push(context.waker().clone());
+        }
+        Poll::Pending
+    }
+
+    /// Finishes moving dead letters, syncs, and closes the engine for every handle.
+    pub fn close(&self) -> Result<(), Error> {
+        self.0.close()
+    }
+}
+
+impl Owner {
+    fn close(&self) -> Result<(), Error> {
+        let shared = &self.shared;
+        let mut threads = self.threads.lock();
+        shared.end_threads(shared.guarded.lock());
+        // A thread that panicked has stopped the engine, and that is reported below.
+        threads.drain(..).for_each(|thread| drop(thread.join()));
+        while let Ok((dying, _)) = shared.run(|core| core.dying_records())
+            && !dying.is_empty()
+            && shared.move_dead_letters(dying).is_ok()
+        {}
+
+        let mut guard = shared.guarded.lock();
+        let outcome = match guard.stopped.clone() {
+            None => guard.core.close().map_err(Error::from),
+            Some(Error::Closed) => Ok(()),
+            Some(reason) => shared.log.close().map_err(Error::from).and(Err(reason)),
+        };
+        shared.stop(guard, Error::Closed);
+        outcome
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // Whoever needs the outcome calls `close`.
+        let _ = self.close();
+    }
+}

@@ -1,0 +1,46 @@
+//! The broker's state machine, and the one driver that runs it.
+//!
+//! Work moves in trips. [`Engine::run`] lends out the [`Core`] for any number of commands, then
+//! dispatches, and commits all that changed as one record.
+//!
+//! ```
+//! use std::task::Waker;
+//!
+//! use leveret::QueueSpec;
+//! use leveret::engine::{Engine, Fetched, Message, Options, Publication};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let (engine, _recovery) = Engine::open(directory.path(), Options::default())?;
+//! let message = Message { exchange: b"", routing_key: b"jobs", properties: &[0, 0], body: b"hi" };
+//! let publication = Publication::new(message)?;
+//!
+//! let (fetched, commit) = engine.run(|core| {
+//!     let client = core.connect(Waker::noop().clone());
+//!     let session = core.open_session(client);
+//!     core.declare_queue(client, QueueSpec { name: "jobs".into(), ..QueueSpec::default() })?;
+//!     core.publish(&publication)?;
+//!     core.get(session, "jobs", false)
+//! })?;
+//! engine.log().sync_to(commit.all)?;
+//!
+//! let Fetched::Message(delivery, _) = fetched? else { panic!("it was just published") };
+//! let record = engine.read(&mut engine.log().reader(), delivery.record)?;
+//! assert_eq!(record.as_deref().and_then(Message::from_record), Some(message));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod handle;
+mod housekeeper;
+mod options;
+mod pump;
+mod shared;
+
+pub use handle::Engine;
+pub use leveret_log::{Location, Log, Position, Reader};
+pub use options::Options;
+
+pub use crate::machine::{
+    ClientId, Commit, ConsumerId, ConsumerSpec, Core, DeleteIf, Delivery, Event, Fetched, Outcome,
+    QueueCounts, Routed, SessionId,
+};
+pub use crate::message::{Message, Publication};

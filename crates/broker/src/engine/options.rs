@@ -1,0 +1,32 @@
+//! Settings for opening an engine.
+
+use crate::clock::Clock;
+
+/// Leaves room in a record for properties, and for the headers that dead-lettering adds.
+const BODY_BYTES_CEILING: u64 = 500 << 20;
+
+/// Settings for [`Engine::open`](super::Engine::open).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The largest body that may be published: 128 MiB by default, and never over 500 MiB.
+    pub max_body_bytes: u64,
+    /// The time that deadlines follow.
+    pub clock: Clock,
+    /// The settings of the store and the log. Without the log's sync thread the engine starts no
+    /// threads either, and its owner calls [`Engine::run_chores`](super::Engine::run_chores) and
+    /// [`Engine::tidy`](super::Engine::tidy).
+    pub store: leveret_store::Options,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { max_body_bytes: 128 << 20, clock: Clock::default(), store: Default::default() }
+    }
+}
+
+impl Options {
+    pub(super) fn body_limit_bytes(&self) -> u64 {
+        self.max_body_bytes.min(BODY_BYTES_CEILING)
+    }
+}

@@ -1,0 +1,167 @@
+//! The lock around the core, and the trip through it.
+//!
+//! Wakers are woken after the lock is released. A background thread is signalled only when it is
+//! asleep and there is work for it, since a wake-up is the main cost of a lone message.
+
+use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Waker;
+
+use bytes::Bytes;
+use leveret_log::{Location, Log, Reader};
+use leveret_store::Timestamp;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::clock::Clock;
+use crate::error::Error;
+use crate::machine::{Commit, Core};
+
+/// What would wake the housekeeper.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Housekeeper {
+    Working,
+    AwaitsCheckpoint,
+    AwaitsAnyChange,
+}
+
+pub(super) struct Guarded {
+    pub core: Core,
+    pub stopped: Option<Error>,
+    pub stop_wakers: Vec<Waker>,
+    /// When the pump will wake by itself. It is the epoch while the pump is awake.
+    pub pump_wakes_at: Timestamp,
+    pub housekeeper: Housekeeper,
+    pub is_changed: bool,
+    pub threads_must_end: bool,
+    last_commit: Commit,
+}
+
+pub(super) struct Shared {
+    pub guarded: Mutex<Guarded>,
+    pub log: Log,
+    pub clock: Clock,
+    pub pump_signal: Condvar,
+    pub housekeeper_signal: Condvar,
+    pub damaged_count: AtomicU64,
+}
+
+/// Stops the engine if a panic unwinds through it.
+pub(super) struct StopOnPanic<'a>(pub &'a Shared);
+
+impl Drop for StopOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.stop(self.0.guarded.lock(), Error::Panicked);
+        }
+    }
+}
+
+impl Shared {
+    pub fn new(core: Core, clock: Clock) -> Self {
+        Self {
+            log: core.store.log().clone(),
+            guarded: Mutex::new(Guarded {
+                core,
+                stopped: None,
+                stop_wakers: Vec::new(),
+                pump_wakes_at: Timestamp(0),
+                housekeeper: Housekeeper::Working,
+                is_changed: true,
+                threads_must_end: false,
+                last_commit: Commit::default(),
+            }),
+            clock,
+            pump_signal: Condvar::new(),
+            housekeeper_signal: Condvar::new(),
+            damaged_count: AtomicU64::new(0),
+        }
+    }
+
+    pub fn run<T>(&self, commands: impl FnOnce(&mut Core) -> T) -> Result<(T, Commit), Error> {
+        // A trip that a destructor makes during some other panic is no reason to stop.
+        let _on_panic = (!std::thread::panicking()).then(|| StopOnPanic(self));
+        let mut guard = self.guarded.lock();
+        let guarded = &mut *guard;
+        if let Some(error) = &guarded.stopped {
+            return Err(error.clone());
+        }
+        // This stands if the commands panic, so that nobody sees what they left half done.
+        guarded.stopped = Some(Error::Panicked);
+        guarded.core.begin(self.clock.now());
+        let value = commands(&mut guarded.core);
+        let finished = guarded.core.finish();
+        guarded.stopped = None;
+        let commit = match finished {
+            Ok(commit) => commit,
+            Err(error) => return Err(self.stop(guard, error.into())),
+        };
+
+        guarded.is_changed |= mem::replace(&mut guarded.last_commit, commit) != commit;
+        let signal_pump = guarded.core.next_chore() < guarded.pump_wakes_at;
+        if signal_pump {
+            guarded.pump_wakes_at = Timestamp(0);
+        }
+        let signal_housekeeper = match guarded.housekeeper {
+            Housekeeper::Working => false,
+            Housekeeper::AwaitsCheckpoint => guarded.core.store.needs_checkpoint(),
+            Housekeeper::AwaitsAnyChange => guarded.is_changed,
+        };
+        if signal_housekeeper {
+            guarded.housekeeper = Housekeeper::Working;
+        }
+        let wakers = guarded.core.take_wakers();
+        drop(guard);
+
+        wakers.into_iter().for_each(Waker::wake);
+        if signal_pump {
+            self.pump_signal.notify_one();
+        }
+        if signal_housekeeper {
+            self.housekeeper_signal.notify_one();
+        }
+        Ok((value, commit))
+    }
+
+    /// A trip for commands that fail only when storage does.
+    pub fn try_run<T>(
+        &self,
+        commands: impl FnOnce(&mut Core) -> Result<T, leveret_store::Error>,
+    ) -> Result<T, Error> {
+        Ok(self.run(commands)?.0?)
+    }
+
+    /// Refuses all further trips, and tells everyone. Returns the first reason for stopping.
+    pub fn stop(&self, mut guard: MutexGuard<'_, Guarded>, reason: Error) -> Error {
+        let reason = guard.stopped.get_or_insert(reason).clone();
+        guard.core.wake_all();
+        let wakers = [guard.core.take_wakers(), mem::take(&mut guard.stop_wakers)].concat();
+        self.end_threads(guard);
+        wakers.into_iter().for_each(Waker::wake);
+        reason
+    }
+
+    pub fn end_threads(&self, mut guard: MutexGuard<'_, Guarded>) {
+        guard.threads_must_end = true;
+        drop(guard);
+        self.pump_signal.notify_one();
+        self.housekeeper_signal.notify_one();
+    }
+
+    /// Reads a message's record. There is none if it is damaged, or went with its queue.
+    pub fn read(&self, reader: &mut Reader, record: Location) -> Result<Option<Bytes>, Error> {
+        match reader.read(record) {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(leveret_log::Error::NoRecord(_)) => Ok(self.log.check().map(|()| None)?),
+            Err(leveret_log::Error::Damaged(damage)) => {
+                let copy = self.log.set_aside(record)?;
+                self.damaged_count.fetch_add(1, Ordering::Relaxed);
+                tracing::error!(
+                    "{damage}; the message there is lost, and its bytes are kept in {}",
+                    copy.display()
+                );
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Binding and unbinding. A target lists an exchange as a source while any binding joins them.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use leveret_store::{DefinitionId, QueueId};
+
+use super::{ClientId, Core, ExchangeId};
+use crate::definition::{Binding, Definition, Resource};
+use crate::error::Refusal;
+use crate::fields::Table;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Target {
+    Queue(QueueId),
+    Exchange(ExchangeId),
+}
+
+/// What tells apart two bindings with the same ends: the key, and the sorted, encoded arguments.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct BindingKey(Box<str>, Box<[u8]>);
+
+impl BindingKey {
+    fn of(binding: &Binding) -> Self {
+        Self(binding.key.as_str().into(), binding.arguments.sorted().to_bytes().into())
+    }
+}
+
+impl Core {
+    /// Adds a binding. Returns `false` if it was there already.
+    pub fn bind(&mut self, client: ClientId, binding: &Binding) -> Result<bool, Refusal> {
+        let (source, target) = self.ends(binding)?;
+        self.check_target(client, target)?;
+        if self.is_bound(source, target, &BindingKey::of(binding)) {
+            return Ok(false);
+        }
+        let exchange = &self.exchanges[source].spec;
+        exchange.kind.check_binding(&binding.arguments)?;
+        let is_durable = exchange.durable
+            && match target {
+                Target::Queue(queue) => self.queues[&queue].stored.is_some(),
+                Target::Exchange(exchange) => self.exchanges[exchange].spec.durable,
+            };
+        let stored = is_durable.then(|| self.define(&Definition::Binding(binding.clone())));
+        self.add_binding(source, target, binding, stored)?;
+        Ok(true)
+    }
+
+    /// Removes a binding. Returns `false` if it, or either of its ends, does not exist.
+    pub fn unbind(&mut self, client: ClientId, binding: &Binding) -> Result<bool, Refusal> {
+        let key = BindingKey::of(binding);
+        let (source, target) = match self.ends(binding) {
+            Ok((source, target)) if self.is_bound(source, target, &key) => (source, target),
+            Ok(_) | Err(Refusal::NotFound(_)) => return Ok(false),
+            Err(refusal) => return Err(refusal),
+        };
+        self.check_target(client, target)?;
+        self.remove_binding(source, target, &key);
+        if self.is_abandoned(source) {
+            self.remove_exchanges(vec![source]);
+        }
+        Ok(true)
+    }
+
+    pub(super) fn ends(&self, binding: &Binding) -> Result<(ExchangeId, Target), Refusal> {
+        let target = match &binding.target {
+            Resource::Queue(name) => self.find_queue(name).map(Target::Queue),
+            Resource::Exchange(name) => self.find_exchange(name).map(Target::Exchange),
+        };
+        if let Err(refusal @ Refusal::DefaultExchange) = target {
+            return Err(refusal);
+        }
+        Ok((self.find_exchange(&binding.source)?, target?))
+    }
+
+    fn check_target(&self, client: ClientId, target: Target) -> Result<(), Refusal> {
+        match target {
+            Target::Queue(queue) => self.queues[&queue].check_owner(client),
+            Target::Exchange(_) => Ok(()),
+        }
+    }
+
+    fn is_bound(&self, source: ExchangeId, target: Target, key: &BindingKey) -> bool {
+        self.exchanges[source].bindings.get(&target).is_some_and(|keys| keys.contains_key(key))
+    }
+
+    fn is_abandoned(&self, source: ExchangeId) -> bool {
+        let exchange = &self.exchanges[source];
+        exchange.spec.auto_delete && exchange.bindings.is_empty()
+    }
+
+    fn sources_of(&mut self, target: Target) -> &mut BTreeSet<ExchangeId> {
+        match target {
+            Target::Queue(queue) => &mut self.queue_mut(queue).sources,
+            Target::Exchange(exchange) => &mut self.exchanges[exchange].sources,
+        }
+    }
+
+    pub(super) fn add_binding(
+        &mut self,
+        source: ExchangeId,
+        target: Target,
+        binding: &Binding,
+        stored: Option<DefinitionId>,
+    ) -> Result<(), Refusal> {
+        let exchange = &mut self.exchanges[source];
+        exchange.matcher.bind(binding.key.as_bytes(), &binding.arguments.sorted(), target)?;
+        exchange.bindings.entry(target).or_default().insert(BindingKey::of(binding), stored);
+        self.sources_of(target).insert(source);
+        Ok(())
+    }
+
+    fn remove_binding(&mut self, source: ExchangeId, target: Target, key: &BindingKey) {
+        let exchange = &mut self.exchanges[source];
+        let Some(keys) = exchange.bindings.get_mut(&target) else { return };
+        let stored = keys.remove(key).flatten();
+        exchange.matcher.unbind(
+            key.0.as_bytes(),
+            &Table::decode(&key.1).unwrap_or_default(),
+            target,
+        );
+        if keys.is_empty() {
+            exchange.bindings.remove(&target);
+            self.sources_of(target).remove(&source);
+        }
+        self.undefine(stored);
+    }
+
+    pub(super) fn remove_bindings(&mut self, source: ExchangeId, target: Target) {
+        let keys =
+            self.exchanges[source].bindings.get(&target).into_iter().flat_map(|it| it.keys());
+        for key in keys.cloned().collect::<Vec<_>>() {
+            self.remove_binding(source, target, &key);
+        }
+    }
+
+    /// Removes every binding to `target`, and returns the auto-delete exchanges left with none.
+    pub(super) fn remove_bindings_to(&mut self, target: Target) -> Vec<ExchangeId> {
+        let mut sources = Vec::from_iter(mem::take(self.sources_of(target)));
+        sources.retain(|source| {
+            self.remove_bindings(*source, target);
+            self.is_abandoned(*source)
+        });
+        sources
+    }
+}

@@ -1,0 +1,168 @@
+//! Clients and their mailboxes.
+//!
+//! Dispatch puts a message in a mailbox, and the client takes it out when it has room. Only then
+//! does it count as delivered. A full mailbox takes its consumers out of turn, and nobody else.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::mem;
+use std::task::Waker;
+
+use leveret_log::Location;
+use leveret_store::QueueId;
+
+use super::ready::Held;
+use super::{ClientId, ConsumerId, Core, SessionId};
+
+const MAILBOX_MESSAGES: usize = 4096;
+const MAILBOX_BYTES: usize = 16 << 20;
+
+/// A message that a session now holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    /// Its number in the session, counted from 1.
+    pub tag: u64,
+    /// Where its record is: read that, and pass it to [`Message`](crate::engine::Message).
+    pub record: Location,
+    /// Whether it may have been delivered before.
+    pub redelivered: bool,
+}
+
+/// News for a client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A message for a consumer.
+    Delivery(ConsumerId, Delivery),
+    /// The consumer has ended, because its queue was deleted.
+    Cancelled(ConsumerId),
+}
+
+pub(super) struct Client {
+    waker: Waker,
+    /// Set from a wake until the mailbox is found empty, so that a burst costs one wake.
+    is_woken: bool,
+    mailbox: VecDeque<(ConsumerId, Held)>,
+    mailbox_bytes: usize,
+    pub cancelled: Vec<ConsumerId>,
+    /// Auto-ack deliveries that were taken and are not yet known to be sent.
+    pub sending: Vec<Held>,
+    /// Consumers that wait for room in the mailbox, in the order of their turns.
+    pub parked: Vec<ConsumerId>,
+    pub sessions: BTreeSet<SessionId>,
+    pub exclusive_queues: BTreeSet<QueueId>,
+}
+
+impl Client {
+    pub fn has_room(&self) -> bool {
+        self.mailbox.len() < MAILBOX_MESSAGES && self.mailbox_bytes < MAILBOX_BYTES
+    }
+
+    #[inline]
+    pub fn post(&mut self, consumer: ConsumerId, held: Held, to_wake: &mut Vec<Waker>) {
+        self.mailbox_bytes += held.entry.body().framed_bytes();
+        self.mailbox.push_back((consumer, held));
+        self.notify(to_wake);
+    }
+
+    #[inline]
+    pub fn notify(&mut self, to_wake: &mut Vec<Waker>) {
+        if !mem::replace(&mut self.is_woken, true) {
+            to_wake.push(self.waker.clone());
+        }
+    }
+
+    pub fn wake(&self, to_wake: &mut Vec<Waker>) {
+        to_wake.push(self.waker.clone());
+    }
+
+    /// Takes a consumer's messages back out of the mailbox.
+    pub fn recall(&mut self, consumer: ConsumerId) -> Vec<Held> {
+        let mut recalled = Vec::new();
+        self.mailbox.retain(|(to, held)| {
+            recalled.extend((*to == consumer).then_some(*held));
+            *to != consumer
+        });
+        self.mailbox_bytes -=
+            recalled.iter().map(|it| it.entry.body().framed_bytes()).sum::<usize>();
+        recalled
+    }
+}
+
+impl Core {
+    /// Adds a client. `waker` is woken when [`Self::take_events`] has something for it.
+    pub fn connect(&mut self, waker: Waker) -> ClientId {
+        self.clients.insert(Client {
+            waker,
+            is_woken: false,
+            mailbox: VecDeque::new(),
+            mailbox_bytes: 0,
+            cancelled: Vec::new(),
+            sending: Vec::new(),
+            parked: Vec::new(),
+            sessions: BTreeSet::new(),
+            exclusive_queues: BTreeSet::new(),
+        })
+    }
+
+    /// Removes a client with its sessions and exclusive queues. What it held goes back.
+    pub fn disconnect(&mut self, client: ClientId) {
+        for session in mem::take(&mut self.clients[client].sessions) {
+            self.close_session(session);
+        }
+        let gone = self.clients.remove(client).expect("the client exists");
+        gone.sending.into_iter().for_each(|held| self.put_back(Held { redelivered: true, ..held }));
+        if !self.is_shutting_down {
+            gone.exclusive_queues.into_iter().for_each(|queue| self.remove_queue(queue));
+        }
+    }
+
+    /// Passes a client's news to `take`, stopping once its messages add up to `room_bytes`.
+    /// The waker is not woken for what is left, so call again when there is room.
+    ///
+    /// Follow it with [`Self::confirm_sent`] once the messages have been read.
+    pub fn take_events(
+        &mut self,
+        client: ClientId,
+        room_bytes: usize,
+        mut take: impl FnMut(Event),
+    ) {
+        // It is here now, so what this trip has made deliverable needs no wake.
+        self.clients[client].is_woken = true;
+        self.dispatch();
+        let mut taken_bytes = 0;
+        while taken_bytes < room_bytes
+            && let Some((id, held)) = self.clients[client].mailbox.pop_front()
+        {
+            taken_bytes += held.entry.body().framed_bytes();
+            let consumer = &self.consumers[id];
+            let (session, credit) = (consumer.session, (!consumer.spec.auto_ack).then_some(id));
+            take(Event::Delivery(id, self.hand_over(session, held, credit.is_none(), credit)));
+        }
+        self.clients[client].mailbox_bytes -= taken_bytes;
+        self.reopen_mailbox(client);
+        self.dispatch();
+
+        let client = &mut self.clients[client];
+        client.cancelled.drain(..).map(Event::Cancelled).for_each(take);
+        client.is_woken = !client.mailbox.is_empty();
+        if !client.is_woken {
+            client.mailbox.shrink_to(64);
+        }
+    }
+
+    pub(super) fn reopen_mailbox(&mut self, client: ClientId) {
+        if self.clients[client].has_room() {
+            mem::take(&mut self.clients[client].parked).into_iter().for_each(|it| self.unpark(it));
+        }
+    }
+
+    /// Settles the auto-ack deliveries that the client has taken. Until then their records stay.
+    pub fn confirm_sent(&mut self, client: ClientId) {
+        let sending = mem::take(&mut self.clients[client].sending);
+        self.settle_all(sending);
+    }
+
+    /// Wakes every client, so that each finds out that the engine has stopped.
+    pub(crate) fn wake_all(&mut self) {
+        self.clients.values().for_each(|client| client.wake(&mut self.to_wake));
+    }
+}

@@ -1,0 +1,77 @@
+//! Building the state from a store, and putting it away again.
+
+use leveret_store::{DefinitionId, Store, Timestamp, codec};
+
+use super::Core;
+use crate::definition::Definition;
+use crate::error::Error;
+use crate::settings::Settings;
+
+impl Core {
+    /// Restores the durable topology. Whatever was not durable is deleted.
+    pub(crate) fn restore(store: Store, max_body_bytes: u64) -> Result<Self, Error> {
+        let mut core = Self {
+            store,
+            now: Timestamp(0),
+            max_body_bytes,
+            queues: Default::default(),
+            queue_names: Default::default(),
+            exchanges: Default::default(),
+            exchange_names: Default::default(),
+            clients: Default::default(),
+            sessions: Default::default(),
+            consumers: Default::default(),
+            router: Default::default(),
+            expiry: Default::default(),
+            settling: Default::default(),
+            to_dispatch: Default::default(),
+            to_wake: Default::default(),
+            commit: Default::default(),
+            is_topology_changed: false,
+            is_shutting_down: false,
+        };
+        core.add_system_exchanges();
+        let decode = |(id, mut bytes)| (id, codec::decode::<Definition>(&mut bytes));
+        for (id, definition) in core.store.definitions().map(decode).collect::<Vec<_>>() {
+            definition
+                .and_then(|it| core.install(id, it))
+                .ok_or(Error::MalformedDefinition(id.0))?;
+        }
+        for queue in core.store.queues() {
+            if !core.queues.contains_key(&queue) {
+                core.store.delete_queue(queue);
+            }
+        }
+        Ok(core)
+    }
+
+    fn install(&mut self, id: DefinitionId, definition: Definition) -> Option<()> {
+        match definition {
+            Definition::Queue(queue, spec) => {
+                let settings = Settings::of(&spec).ok()?;
+                self.add_queue(queue, spec, settings, Some(id), None);
+                self.schedule(queue);
+            }
+            Definition::Exchange(spec) => self.add_exchange(spec, Some(id)),
+            Definition::Binding(binding) => {
+                let (source, target) = self.ends(&binding).ok()?;
+                self.add_binding(source, target, &binding, Some(id)).ok()?;
+            }
+        }
+        Some(())
+    }
+
+    /// Prepares for a close. Nothing more is delivered, and the clients that are now sent away
+    /// take no queue with them, so that a durable auto-delete queue survives as it would a crash.
+    pub fn begin_shutdown(&mut self) {
+        self.is_shutting_down = true;
+    }
+
+    /// Records what was delivered, so that only that is flagged after the restart, and closes.
+    pub(crate) fn close(&mut self) -> Result<(), leveret_store::Error> {
+        for (id, queue) in &self.queues {
+            self.store.mark_delivered(*id, queue.handed_below);
+        }
+        self.store.close()
+    }
+}

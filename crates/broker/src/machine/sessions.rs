@@ -1,0 +1,164 @@
+//! Sessions: delivery tags, acks and rejections.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::ops::Range;
+
+use leveret_store::QueueId;
+
+use super::clients::Delivery;
+use super::ready::Held;
+use super::unacked::{Unacked, UnackedList};
+use super::{ClientId, ConsumerId, Core, SessionId};
+use crate::death::DeathReason;
+use crate::error::Refusal;
+
+/// What a consumer decides about a delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is done with.
+    Ack,
+    /// It goes back to its place in the queue.
+    Requeue,
+    /// It goes to the queue's dead-letter exchange, or is dropped if there is none.
+    Reject,
+}
+
+pub(super) struct Session {
+    pub client: ClientId,
+    last_tag: u64,
+    unacked: UnackedList,
+    pub consumers: BTreeSet<ConsumerId>,
+    /// The limit on all its consumers together, or 0, and how much of it they use.
+    prefetch: u16,
+    pub in_flight: usize,
+    /// Consumers that wait for that credit, in the order of their turns.
+    pub parked: Vec<ConsumerId>,
+}
+
+impl Session {
+    pub fn has_credit(&self) -> bool {
+        self.prefetch == 0 || self.in_flight < self.prefetch.into()
+    }
+}
+
+impl Core {
+    /// Adds a session to a client.
+    pub fn open_session(&mut self, client: ClientId) -> SessionId {
+        let (unacked, consumers, parked) = Default::default();
+        let session =
+            Session { client, last_tag: 0, unacked, consumers, prefetch: 0, in_flight: 0, parked };
+        let id = self.sessions.insert(session);
+        self.clients[client].sessions.insert(id);
+        id
+    }
+
+    /// Removes a session with its consumers. Its unacked messages go back.
+    pub fn close_session(&mut self, id: SessionId) {
+        for consumer in mem::take(&mut self.sessions[id].consumers) {
+            self.cancel(consumer);
+        }
+        self.settle(id, 0, true, Outcome::Requeue).expect("tag 0 means all");
+        let session = self.sessions.remove(id).expect("the session exists");
+        self.clients[session.client].sessions.remove(&id);
+    }
+
+    /// Limits the unacked messages of all the session's consumers together. 0 is no limit.
+    pub fn set_session_prefetch(&mut self, id: SessionId, prefetch: u16) {
+        self.sessions[id].prefetch = prefetch;
+        self.return_session_credit(id, 0);
+    }
+
+    /// Settles the delivery with `tag`, and with `multiple` every earlier one too. With `multiple`,
+    /// tag 0 means all of them.
+    #[inline]
+    pub fn settle(
+        &mut self,
+        id: SessionId,
+        tag: u64,
+        multiple: bool,
+        outcome: Outcome,
+    ) -> Result<(), Refusal> {
+        if !self.sessions[id].unacked.take(tag, multiple, &mut self.settling) {
+            return Err(Refusal::UnknownDeliveryTag(tag));
+        }
+        let mut taken = mem::take(&mut self.settling);
+        for run in taken.chunk_by(|a, b| a.consumer == b.consumer) {
+            if let Some(consumer) = run[0].consumer {
+                self.return_consumer_credit(consumer, run.len());
+                self.return_session_credit(id, run.len());
+            }
+        }
+        let messages = taken.drain(..).map(|unacked| unacked.held);
+        match outcome {
+            Outcome::Ack => self.settle_all(messages),
+            Outcome::Requeue => {
+                messages.for_each(|it| self.put_back(Held { redelivered: true, ..it }))
+            }
+            Outcome::Reject => {
+                messages.for_each(|it| self.kill(it.queue, it.entry, DeathReason::Rejected))
+            }
+        }
+        taken.shrink_to(4096);
+        self.settling = taken;
+        Ok(())
+    }
+
+    pub(super) fn return_session_credit(&mut self, id: SessionId, count: usize) {
+        let session = &mut self.sessions[id];
+        session.in_flight -= count;
+        if session.has_credit() {
+            mem::take(&mut session.parked).into_iter().for_each(|consumer| self.unpark(consumer));
+        }
+    }
+
+    /// Gives a message that is out of its queue the session's next tag.
+    #[inline]
+    pub(super) fn hand_over(
+        &mut self,
+        id: SessionId,
+        held: Held,
+        auto_ack: bool,
+        consumer: Option<ConsumerId>,
+    ) -> Delivery {
+        let queue = self.queue_mut(held.queue);
+        queue.handed_below = queue.handed_below.max(held.entry.sequence + 1);
+        let session = &mut self.sessions[id];
+        session.last_tag += 1;
+        match auto_ack {
+            true => self.clients[session.client].sending.push(held),
+            false => session.unacked.push(session.last_tag, Unacked { held, consumer }),
+        }
+        Delivery { tag: session.last_tag, record: held.entry.body(), redelivered: held.redelivered }
+    }
+
+    /// Settles messages that are out, joining neighbours into runs.
+    #[inline]
+    pub(super) fn settle_all(&mut self, messages: impl IntoIterator<Item = Held>) {
+        let mut messages = messages.into_iter().peekable();
+        while let Some(Held { queue, entry, .. }) = messages.next() {
+            let mut run = entry.sequence..entry.sequence + 1;
+            while messages.next_if(|it| it.queue == queue && it.entry.sequence == run.end).is_some()
+            {
+                run.end += 1;
+            }
+            self.settle_run(queue, run);
+        }
+    }
+
+    /// Settles a run of messages that are out, unless their queue is gone.
+    pub(super) fn settle_run(&mut self, id: QueueId, sequences: Range<u64>) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            queue.ready.settle(sequences, &mut self.store);
+        }
+    }
+
+    /// Makes a message that is out ready again, unless its queue is gone.
+    pub(super) fn put_back(&mut self, held: Held) {
+        if let Some(queue) = self.queues.get_mut(&held.queue) {
+            queue.ready.put_back(held);
+            queue.schedule(held.queue, &mut self.to_dispatch);
+            self.store.rearm_timer(held.queue, held.entry);
+        }
+    }
+}

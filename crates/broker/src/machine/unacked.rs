@@ -1,0 +1,58 @@
+//! A session's unacked deliveries, in the order of their tags.
+//!
+//! An ack out of order leaves a hole. The front never has one, and holes never outnumber the
+//! deliveries, so one stuck message costs no memory for those that pass it.
+
+use std::collections::VecDeque;
+
+use super::ConsumerId;
+use super::ready::Held;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Unacked {
+    pub held: Held,
+    /// The consumer whose credit it uses. A `get` has none.
+    pub consumer: Option<ConsumerId>,
+}
+
+#[derive(Default)]
+pub(super) struct UnackedList {
+    slots: VecDeque<(u64, Option<Unacked>)>,
+    hole_count: usize,
+}
+
+impl UnackedList {
+    #[inline]
+    pub fn push(&mut self, tag: u64, unacked: Unacked) {
+        self.slots.push_back((tag, Some(unacked)));
+    }
+
+    /// Moves the delivery with `tag` to `taken`, and with `multiple` all before it too, or all
+    /// there are if the tag is 0. Returns `false`, and takes nothing, if the tag is unknown.
+    #[inline]
+    pub fn take(&mut self, tag: u64, multiple: bool, taken: &mut Vec<Unacked>) -> bool {
+        let end = match self.slots.front() {
+            _ if multiple && tag == 0 => self.slots.len(),
+            Some((first, _)) if *first == tag => 1,
+            _ => match self.slots.binary_search_by_key(&tag, |(tag, _)| *tag) {
+                Ok(index) if self.slots[index].1.is_some() => index + 1,
+                _ => return false,
+            },
+        };
+        let (start, before) = (if multiple { 0 } else { end - 1 }, taken.len());
+        taken.extend(self.slots.range_mut(start..end).filter_map(|(_, slot)| slot.take()));
+        self.hole_count += taken.len() - before;
+
+        while self.slots.pop_front_if(|(_, slot)| slot.is_none()).is_some() {
+            self.hole_count -= 1;
+        }
+        if self.hole_count * 2 > self.slots.len() {
+            self.slots.retain(|(_, slot)| slot.is_some());
+            self.hole_count = 0;
+        }
+        if self.slots.capacity() > 4096.max(self.slots.len() * 4) {
+            self.slots.shrink_to(self.slots.len() * 2);
+        }
+        true
+    }
+}

@@ -1,0 +1,104 @@
+//! A message as it is published and as the log holds it.
+
+use std::time::Duration;
+
+use leveret_log::Location;
+use leveret_store::Store;
+
+use crate::death::Origin;
+use crate::error::Refusal;
+use crate::fields::{Decoder, Properties, SHORT_STRING_BYTES_MAX, TableView};
+
+/// A message, borrowed from a socket's buffer or from the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message<'a> {
+    /// The exchange that it was sent to. The default exchange's name is empty.
+    pub exchange: &'a [u8],
+    /// Its routing key.
+    pub routing_key: &'a [u8],
+    /// Its encoded [`Properties`], exactly as they were sent.
+    pub properties: &'a [u8],
+    /// Its body.
+    pub body: &'a [u8],
+}
+
+/// The first byte of a stored message is its origin's place in this list.
+const ORIGINS: [Origin; 3] = [Origin::Published, Origin::DeadLettered, Origin::Rerouted];
+
+impl<'a> Message<'a> {
+    /// Reads the record at a [`Delivery`](crate::engine::Delivery)'s location.
+    #[inline]
+    pub fn from_record(record: &'a [u8]) -> Option<Self> {
+        Some(Self::with_origin(record)?.0)
+    }
+
+    #[inline]
+    pub(crate) fn with_origin(record: &'a [u8]) -> Option<(Self, Origin)> {
+        let mut decoder = Decoder::new(record);
+        let origin = *ORIGINS.get(usize::from(decoder.u8().ok()?))?;
+        let (exchange, routing_key) = (decoder.short_string().ok()?, decoder.short_string().ok()?);
+        let properties = decoder.long_string().ok()?;
+        Some((Self { exchange, routing_key, properties, body: decoder.rest() }, origin))
+    }
+
+    #[inline]
+    pub(crate) fn write(
+        &self,
+        origin: Origin,
+        store: &mut Store,
+    ) -> Result<Location, leveret_store::Error> {
+        let origin = ORIGINS.iter().position(|it| *it == origin).unwrap_or_default();
+        store.write_body(&[
+            &[origin as u8, self.exchange.len() as u8],
+            self.exchange,
+            &[self.routing_key.len() as u8],
+            self.routing_key,
+            &(self.properties.len() as u32).to_be_bytes(),
+            self.properties,
+            self.body,
+        ])
+    }
+}
+
+/// A message that has been checked, and whose properties have been read, ready to be published.
+/// Making one needs no engine, so it happens outside the lock.
+#[derive(Clone, Copy, Debug)]
+pub struct Publication<'a> {
+    pub(crate) message: Message<'a>,
+    pub(crate) headers: Option<TableView<'a>>,
+    pub(crate) ttl: Option<Duration>,
+    pub(crate) is_persistent: bool,
+}
+
+impl<'a> Publication<'a> {
+    /// Checks `message`.
+    #[inline]
+    pub fn new(message: Message<'a>) -> Result<Self, Refusal> {
+        let longest = message.exchange.len().max(message.routing_key.len());
+        if longest > SHORT_STRING_BYTES_MAX {
+            return Err(Refusal::NameTooLong(longest));
+        }
+        let properties =
+            Properties::parse(message.properties).map_err(Refusal::MalformedProperties)?;
+        let ttl = properties.expiration.map(parse_expiration).transpose()?;
+        Ok(Self {
+            message,
+            headers: properties.headers,
+            ttl,
+            is_persistent: properties.is_persistent(),
+        })
+    }
+
+    /// The message.
+    pub fn message(&self) -> &Message<'a> {
+        &self.message
+    }
+}
+
+fn parse_expiration(text: &[u8]) -> Result<Duration, Refusal> {
+    // Through a signed type, because RabbitMQ takes `-0`.
+    let number = str::from_utf8(text).ok().and_then(|text| text.parse::<i128>().ok());
+    let milliseconds = number.and_then(|number| u64::try_from(number).ok());
+    let invalid = || Refusal::InvalidExpiration(String::from_utf8_lossy(text).into_owned());
+    milliseconds.map(Duration::from_millis).ok_or_else(invalid)
+}
