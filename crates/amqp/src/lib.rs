@@ -1,3 +1,7 @@
-//! The AMQP 0-9-1 codec and connection state machine of Leveret.
+//! AMQP 0-9-1 for Leveret, with RabbitMQ's errata and extensions: a [`codec`], and a
+//! [`Connection`] that turns bytes into trips through the engine. Neither touches a socket.
 
 pub mod codec;
+mod connection;
+
+pub use connection::{ColdRead, Connection, Output, Peer, Records};

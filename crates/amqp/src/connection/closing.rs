@@ -1,0 +1,54 @@
+//! Ending a connection, from either side.
+
+use std::mem;
+
+use super::exception::Exception;
+use super::{Connection, State};
+use crate::codec::{Frame, FrameKind, Method, ReplyCode};
+
+impl Connection {
+    /// Closes the connection because of `exception`.
+    pub(super) fn close(&mut self, exception: &Exception) {
+        if exception.code != ReplyCode::ConnectionForced {
+            tracing::warn!(code = exception.code.number(), reason = ?exception.text, "closing the connection");
+        }
+        self.leave_engine(State::Closing);
+        self.output.replies(|output| exception.encode(0, output));
+    }
+
+    /// Answers the client's `connection.close`.
+    pub(super) fn accept_close(&mut self) {
+        self.leave_engine(State::Closed);
+        self.output.send(0, Method::ConnectionCloseOk);
+    }
+
+    /// Gives back all that the connection holds in the engine.
+    pub(super) fn leave_engine(&mut self, next: State) {
+        if let State::Open(client) = mem::replace(&mut self.state, next) {
+            // A stopped engine holds nothing for us.
+            let _ = self.engine.run(|core| core.disconnect(client));
+        }
+        self.channels.clear();
+        self.deliveries.clear();
+        (self.get, self.paused_until) = Default::default();
+    }
+
+    /// Discards input up to the client's answer, or to where it stops making sense.
+    pub(super) fn await_close_ok(&mut self, input: &mut &[u8]) {
+        while self.state == State::Closing {
+            match self.take_frame(input) {
+                Ok(Some(Frame { kind: FrameKind::Method, channel: 0, payload })) => {
+                    match Method::decode(payload) {
+                        Ok(Method::ConnectionCloseOk) => self.state = State::Closed,
+                        Ok(Method::ConnectionClose { .. }) => self.accept_close(),
+                        _ => {}
+                    }
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return,
+                Err(_) => self.state = State::Closed,
+            }
+        }
+        *input = &[];
+    }
+}

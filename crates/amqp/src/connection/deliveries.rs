@@ -1,0 +1,257 @@
+//! From the engine's deliveries to frames.
+//!
+//! Records that are in memory are encoded at once. At the first that is not, the connection waits
+//! while its driver reads the rest somewhere that may block.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use leveret::engine::{
+    ClientId, ConsumerId, Core, Delivery, Engine, Event, Location, Message, Outcome, Reader,
+    SessionId,
+};
+
+use super::exception::Exception;
+use super::methods::Caller;
+use super::{Connection, State};
+use crate::codec::{Method, ReplyCode};
+
+/// From this size on, a body is sent from where it lies.
+const LENT_RECORD_BYTES: u32 = 16 << 10;
+
+pub(super) struct Subscription {
+    pub caller: Caller,
+    pub tag: Box<str>,
+    pub auto_ack: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Outgoing {
+    Event(Event),
+    /// The answer to the pending `basic.get`, and how many messages are left.
+    Fetched(Delivery, u32),
+}
+
+impl Outgoing {
+    fn record(self) -> Option<Location> {
+        match self {
+            Self::Event(Event::Delivery(_, delivery)) | Self::Fetched(delivery, _) => {
+                Some(delivery.record)
+            }
+            Self::Event(Event::Cancelled(_)) => None,
+        }
+    }
+}
+
+/// Records that must come from the disk.
+#[must_use]
+pub struct ColdRead {
+    engine: Engine,
+    locations: Vec<Location>,
+}
+
+/// The result of a [`ColdRead`], for [`Connection::finish_cold_read`].
+#[must_use]
+pub struct Records(Result<Vec<Option<Bytes>>, leveret::Error>);
+
+impl ColdRead {
+    /// Reads them. This blocks.
+    pub fn run(self) -> Records {
+        let mut reader = self.engine.log().reader();
+        Records(self.locations.iter().map(|it| self.engine.read(&mut reader, *it)).collect())
+    }
+}
+
+pub(super) struct Deliveries {
+    pub subscriptions: HashMap<ConsumerId, Subscription>,
+    /// Absent while it is being used.
+    reader: Option<Reader>,
+    outgoing: VecDeque<Outgoing>,
+    is_reading: bool,
+    has_auto_acked: bool,
+    /// Deliveries that had no record to send, and must be acked.
+    void: Vec<(SessionId, u64)>,
+}
+
+impl Deliveries {
+    pub fn new(reader: Reader) -> Self {
+        let (subscriptions, outgoing, void) = Default::default();
+        Self {
+            subscriptions,
+            reader: Some(reader),
+            outgoing,
+            is_reading: false,
+            has_auto_acked: false,
+            void,
+        }
+    }
+
+    pub fn push(&mut self, outgoing: Outgoing) {
+        self.outgoing.push_back(outgoing);
+    }
+
+    /// Whether some wait for the disk. Between trips, any that are left do.
+    pub fn is_cold(&self) -> bool {
+        !self.outgoing.is_empty()
+    }
+
+    /// Whether the engine has yet to hear how the last ones went.
+    pub fn owes_engine(&self) -> bool {
+        self.has_auto_acked || !self.void.is_empty()
+    }
+
+    pub fn shrink(&mut self) {
+        self.outgoing.shrink_to_fit();
+    }
+
+    pub fn clear(&mut self) {
+        self.subscriptions.clear();
+        self.outgoing.clear();
+    }
+}
+
+impl Connection {
+    pub(super) fn report_sent(&mut self, core: &mut Core, client: ClientId) {
+        for (session, tag) in self.deliveries.void.drain(..) {
+            // An auto-ack delivery has no tag to settle. It goes with the others, below.
+            let _ = core.settle(session, tag, false, Outcome::Ack);
+        }
+        if mem::take(&mut self.deliveries.has_auto_acked) {
+            core.confirm_sent(client);
+        }
+    }
+
+    pub(super) fn take_deliveries(&mut self, core: &mut Core, client: ClientId) {
+        if !self.deliveries.subscriptions.is_empty() && !self.is_shutting_down {
+            let outgoing = &mut self.deliveries.outgoing;
+            core.take_events(client, self.output.room_bytes(), |event| {
+                outgoing.push_back(Outgoing::Event(event))
+            });
+        }
+    }
+
+    pub(super) fn encode_deliveries(&mut self) -> Result<(), Exception> {
+        let Some(mut reader) = self.deliveries.reader.take() else { return Ok(()) };
+        while let Some(&outgoing) = self.deliveries.outgoing.front() {
+            match outgoing.record() {
+                None => self.encode(outgoing, None, None)?,
+                Some(record) if record.length < LENT_RECORD_BYTES => {
+                    let Some(record) = reader.try_read(record) else { break };
+                    self.encode(outgoing, Some(record), None)?;
+                }
+                Some(record) => {
+                    let Some(record) = reader.try_share(record) else { break };
+                    self.encode(outgoing, Some(&record), Some(&record))?;
+                }
+            }
+            self.deliveries.outgoing.pop_front();
+        }
+        reader.release();
+        self.deliveries.reader = Some(reader);
+        Ok(())
+    }
+
+    /// Work that may block. Run it off the event loop, and hand the result to
+    /// [`Self::finish_cold_read`].
+    pub fn take_cold_read(&mut self) -> Option<ColdRead> {
+        let deliveries = &mut self.deliveries;
+        (deliveries.is_cold() && !mem::replace(&mut deliveries.is_reading, true)).then(|| {
+            ColdRead {
+                engine: self.engine.clone(),
+                locations: deliveries.outgoing.iter().filter_map(|it| it.record()).collect(),
+            }
+        })
+    }
+
+    /// Takes in the records of a cold read.
+    pub fn finish_cold_read(&mut self, records: Records) {
+        self.deliveries.is_reading = false;
+        if let State::Open(_) = self.state
+            && let Err(exception) = self.encode_records(records)
+        {
+            self.close(&exception);
+        }
+    }
+
+    fn encode_records(&mut self, records: Records) -> Result<(), Exception> {
+        let mut records = records.0?.into_iter();
+        while let Some(outgoing) = self.deliveries.outgoing.pop_front() {
+            let record = outgoing.record().and_then(|_| records.next()?);
+            let lent = record.as_ref().filter(|it| it.len() >= LENT_RECORD_BYTES as usize);
+            self.encode(outgoing, record.as_deref(), lent)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn encode(
+        &mut self,
+        outgoing: Outgoing,
+        record: Option<&[u8]>,
+        lent: Option<&Bytes>,
+    ) -> Result<(), Exception> {
+        let (caller, auto_ack, delivery, consumer_tag) = match (outgoing, &self.get) {
+            (Outgoing::Event(Event::Cancelled(consumer)), _) => {
+                self.forget_consumer(consumer);
+                return Ok(());
+            }
+            (Outgoing::Event(Event::Delivery(consumer, delivery)), _) => {
+                let subscription = &self.deliveries.subscriptions[&consumer];
+                (subscription.caller, subscription.auto_ack, delivery, subscription.tag.as_bytes())
+            }
+            (Outgoing::Fetched(delivery, _), get) => {
+                let get = get.as_ref().expect("a get stays until it is answered");
+                (get.caller, get.auto_ack, delivery, &[][..])
+            }
+        };
+        self.deliveries.has_auto_acked |= auto_ack;
+        let Some(record) = record else {
+            self.deliveries.void.push((caller.session, delivery.tag));
+            return Ok(());
+        };
+        let unreadable =
+            || Exception::new(ReplyCode::InternalError, "a stored message is malformed");
+        let message = Message::from_record(record).ok_or_else(unreadable)?;
+        let Message { exchange, routing_key, .. } = message;
+        let Delivery { tag: delivery_tag, redelivered, .. } = delivery;
+        let method = match outgoing {
+            Outgoing::Fetched(_, message_count) => {
+                self.get = None;
+                Method::BasicGetOk {
+                    delivery_tag,
+                    redelivered,
+                    exchange,
+                    routing_key,
+                    message_count,
+                }
+            }
+            Outgoing::Event(_) => Method::BasicDeliver {
+                consumer_tag,
+                delivery_tag,
+                redelivered,
+                exchange,
+                routing_key,
+            },
+        };
+        self.output.deliver(caller.channel, method, &message, lent, self.terms.frame_max);
+        Ok(())
+    }
+
+    /// Drops a consumer that the engine has ended, and tells a client that wants to know.
+    fn forget_consumer(&mut self, consumer: ConsumerId) {
+        let Some(Subscription { caller, tag, .. }) =
+            self.deliveries.subscriptions.remove(&consumer)
+        else {
+            return;
+        };
+        self.channel_mut(caller.channel).consumers.remove(&tag);
+        if self.terms.wants_cancel_notice {
+            self.output.send(
+                caller.channel,
+                Method::BasicCancel { consumer_tag: tag.as_bytes(), no_wait: true },
+            );
+        }
+    }
+}

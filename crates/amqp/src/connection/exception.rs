@@ -1,0 +1,110 @@
+//! Errors as the protocol reports them: a reply code, a text, and the method that caused them.
+
+use std::fmt::Display;
+
+use leveret::Refusal;
+
+use crate::codec::{FrameError, Method, MethodError, MethodId, ReplyCode};
+
+const TEXT_BYTES_MAX: usize = 255;
+
+#[derive(Debug)]
+pub(super) struct Exception {
+    pub code: ReplyCode,
+    pub text: String,
+    pub method: MethodId,
+}
+
+impl Exception {
+    #[cold]
+    pub fn new(code: ReplyCode, detail: impl Display) -> Self {
+        let mut text = format!("{} - {detail}", code.name());
+        if text.len() > TEXT_BYTES_MAX {
+            text.truncate(text.floor_char_boundary(TEXT_BYTES_MAX - 3));
+            text.push_str("...");
+        }
+        Self { code, text, method: MethodId::default() }
+    }
+
+    pub fn during(self, method: MethodId) -> Self {
+        Self { method, ..self }
+    }
+
+    /// The method that closes a channel, or the connection if `channel` is 0.
+    pub fn encode(&self, channel: u16, output: &mut Vec<u8>) {
+        let (reply_code, reply_text) = (self.code.number(), self.text.as_bytes());
+        let MethodId { class: class_id, method: method_id } = self.method;
+        match channel {
+            0 => Method::ConnectionClose { reply_code, reply_text, class_id, method_id },
+            _ => Method::ChannelClose { reply_code, reply_text, class_id, method_id },
+        }
+        .encode_frame(channel, output);
+    }
+}
+
+impl From<Refusal> for Exception {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::NotFound(_) => ReplyCode::NotFound,
+            Refusal::Locked(_) => ReplyCode::ResourceLocked,
+            Refusal::InExclusiveUse(_)
+            | Refusal::DefaultExchange
+            | Refusal::ReservedName(_)
+            | Refusal::SystemExchange(_)
+            | Refusal::InternalExchange(_) => ReplyCode::AccessRefused,
+            Refusal::InUse(_)
+            | Refusal::NotEmpty(_)
+            | Refusal::Inequivalent { .. }
+            | Refusal::InvalidArgument { .. }
+            | Refusal::InvalidProperty(..)
+            | Refusal::InvalidBinding(_)
+            | Refusal::InvalidExpiration(_)
+            | Refusal::NameTooLong(_)
+            | Refusal::TooLarge { .. }
+            | Refusal::UnknownDeliveryTag(_) => ReplyCode::PreconditionFailed,
+            Refusal::MalformedProperties(_) => ReplyCode::FrameError,
+            Refusal::Storage(error) => return leveret::Error::from(error).into(),
+        };
+        Self::new(code, refusal)
+    }
+}
+
+impl From<leveret::Error> for Exception {
+    fn from(error: leveret::Error) -> Self {
+        if let leveret::Error::Closed = error {
+            return shutdown();
+        }
+        // The cause names files, which are no business of a client.
+        tracing::error!("{error}");
+        Self::new(ReplyCode::InternalError, "the broker's storage failed; see its log")
+    }
+}
+
+impl From<FrameError> for Exception {
+    fn from(error: FrameError) -> Self {
+        Self::new(ReplyCode::FrameError, error)
+    }
+}
+
+impl From<MethodError> for Exception {
+    fn from(error: MethodError) -> Self {
+        let is_unknown = matches!(error, MethodError::Unknown(_));
+        let code = if is_unknown { ReplyCode::CommandInvalid } else { ReplyCode::FrameError };
+        Self::new(code, error).during(error.id())
+    }
+}
+
+pub(super) fn shutdown() -> Exception {
+    Exception::new(
+        ReplyCode::ConnectionForced,
+        "broker forced connection closure with reason 'shutdown'",
+    )
+}
+
+pub(super) fn unexpected_frame(detail: impl Display) -> Exception {
+    Exception::new(ReplyCode::UnexpectedFrame, detail)
+}
+
+pub(super) fn not_implemented(detail: impl Display) -> Exception {
+    Exception::new(ReplyCode::NotImplemented, detail)
+}

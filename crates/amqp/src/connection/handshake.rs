@@ -1,0 +1,208 @@
+//! From the protocol header to `connection.open-ok`.
+
+use std::time::Instant;
+
+use leveret::fields::{Table, TableView, Value, ValueView};
+
+use super::exception::{Exception, unexpected_frame};
+use super::{Connection, State};
+use crate::codec::{Frame, FrameKind, Method, PROTOCOL_HEADER, ReplyCode};
+
+const CHANNEL_MAX: u16 = 2047;
+const FRAME_MAX: u32 = 128 << 10;
+/// The specification's `frame-min-size`.
+const FRAME_MIN: u32 = 4096;
+const HEARTBEAT_SECONDS: u16 = 60;
+/// What clients of AMQP 0-9 send. They speak the same protocol.
+const OLDER_PROTOCOL_HEADER: &[u8] = b"AMQP\x01\x01\x00\x09";
+
+const CAPABILITIES: [&str; 6] = [
+    "publisher_confirms",
+    "exchange_exchange_bindings",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "authentication_failure_close",
+    "per_consumer_qos",
+];
+
+/// What the client must send next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    ProtocolHeader,
+    StartOk,
+    TuneOk,
+    Open,
+}
+
+/// What the two sides have agreed.
+pub(super) struct Terms {
+    pub channel_max: u16,
+    pub frame_max: u32,
+    heartbeat_seconds: u16,
+    pub wants_cancel_notice: bool,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            channel_max: CHANNEL_MAX,
+            frame_max: FRAME_MAX,
+            heartbeat_seconds: 0,
+            wants_cancel_notice: false,
+        }
+    }
+}
+
+impl Connection {
+    pub(super) fn shake_hands(
+        &mut self,
+        step: Step,
+        input: &mut &[u8],
+        now: Instant,
+    ) -> Result<(), Exception> {
+        if step == Step::ProtocolHeader {
+            input.split_off(..PROTOCOL_HEADER.len()).into_iter().for_each(|it| self.start(it));
+            return Ok(());
+        }
+        let Some(frame) = self.take_frame(input)? else { return Ok(()) };
+        let method = match frame {
+            Frame { kind: FrameKind::Method, channel: 0, payload } => Method::decode(payload)?,
+            Frame { kind: FrameKind::Heartbeat, channel: 0, .. } => return Ok(()),
+            _ => return Err(unexpected_frame("the connection is not open yet")),
+        };
+        let outcome = match (step, method) {
+            (
+                Step::StartOk,
+                Method::ConnectionStartOk { client_properties, mechanism, response, .. },
+            ) => {
+                return self.log_in(client_properties, mechanism, response);
+            }
+            (Step::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
+                self.tune(channel_max, frame_max, heartbeat)
+            }
+            (Step::Open, Method::ConnectionOpen { virtual_host }) => self.open(virtual_host, now),
+            (_, Method::ConnectionClose { .. }) => {
+                self.accept_close();
+                Ok(())
+            }
+            _ => Err(Exception::new(
+                ReplyCode::CommandInvalid,
+                format!("unexpected {} in the handshake", method.name()),
+            )),
+        };
+        outcome.map_err(|exception| exception.during(method.id()))
+    }
+
+    fn start(&mut self, header: &[u8]) {
+        if header != PROTOCOL_HEADER && header != OLDER_PROTOCOL_HEADER {
+            tracing::warn!(
+                "closing a connection that is not AMQP 0-9-1: \"{}\"",
+                header.escape_ascii()
+            );
+            self.output.replies(|output| output.extend_from_slice(&PROTOCOL_HEADER));
+            self.state = State::Closed;
+            return;
+        }
+        let properties = Table::from_iter([
+            ("product", Value::from("Leveret")),
+            ("version", env!("CARGO_PKG_VERSION").into()),
+            ("platform", "Rust".into()),
+            ("capabilities", Table::from_iter(CAPABILITIES.map(|name| (name, true))).into()),
+        ]);
+        let mut buffer = Vec::new();
+        let server_properties = properties.view(&mut buffer).expect("the table is shallow");
+        let (mechanisms, locales) = (b"PLAIN AMQPLAIN", b"en_US");
+        self.output.send(
+            0,
+            Method::ConnectionStart {
+                version_major: 0,
+                version_minor: 9,
+                server_properties,
+                mechanisms,
+                locales,
+            },
+        );
+        self.state = State::Handshake(Step::StartOk);
+    }
+
+    fn log_in(
+        &mut self,
+        client: TableView<'_>,
+        mechanism: &[u8],
+        response: &[u8],
+    ) -> Result<(), Exception> {
+        let capabilities =
+            client.get("capabilities").and_then(ValueView::as_table).unwrap_or_default();
+        let can =
+            |name| capabilities.get(name).is_some_and(|it| it.to_value() == Value::Bool(true));
+        self.terms.wants_cancel_notice = can("consumer_cancel_notify");
+
+        let reason = match credentials(mechanism, response) {
+            Some((b"guest", b"guest")) if self.peer.is_loopback => {
+                let (channel_max, frame_max, heartbeat) =
+                    (CHANNEL_MAX, FRAME_MAX, HEARTBEAT_SECONDS);
+                self.output.send(0, Method::ConnectionTune { channel_max, frame_max, heartbeat });
+                self.state = State::Handshake(Step::TuneOk);
+                return Ok(());
+            }
+            Some((b"guest", _)) if !self.peer.is_loopback => {
+                "user 'guest' can only connect via localhost".into()
+            }
+            Some((user, _)) => format!("invalid credentials for user '{}'", user.escape_ascii()),
+            None => "the mechanism is unknown, or its response is malformed".into(),
+        };
+        tracing::warn!("login refused: {reason}");
+        if !can("authentication_failure_close") {
+            self.state = State::Closed;
+            return Ok(());
+        }
+        let detail = format!(
+            "Login was refused using authentication mechanism {}. For details see the broker logfile.",
+            mechanism.escape_ascii()
+        );
+        Err(Exception::new(ReplyCode::AccessRefused, detail))
+    }
+
+    fn tune(&mut self, channel_max: u16, frame_max: u32, heartbeat: u16) -> Result<(), Exception> {
+        // Zero means that the client has no limit of its own.
+        let channel_max = if channel_max == 0 { CHANNEL_MAX } else { channel_max };
+        let frame_max = if frame_max == 0 { FRAME_MAX } else { frame_max };
+        if channel_max > CHANNEL_MAX || !(FRAME_MIN..=FRAME_MAX).contains(&frame_max) {
+            let detail = format!(
+                "negotiated channel_max = {channel_max} and frame_max = {frame_max}, but the limits \
+                 are {CHANNEL_MAX}, and {FRAME_MIN} to {FRAME_MAX}"
+            );
+            return Err(Exception::new(ReplyCode::NotAllowed, detail));
+        }
+        self.terms = Terms { channel_max, frame_max, heartbeat_seconds: heartbeat, ..self.terms };
+        self.state = State::Handshake(Step::Open);
+        Ok(())
+    }
+
+    fn open(&mut self, virtual_host: &[u8], now: Instant) -> Result<(), Exception> {
+        if virtual_host != b"/" {
+            let detail = format!("vhost {} not found", String::from_utf8_lossy(virtual_host));
+            return Err(Exception::new(ReplyCode::NotAllowed, detail));
+        }
+        let (client, _) = self.engine.run(|core| core.connect(self.waker.clone()))?;
+        self.state = State::Open(client);
+        self.timeouts.start_heartbeats(self.terms.heartbeat_seconds, now);
+        self.output.send(0, Method::ConnectionOpenOk);
+        Ok(())
+    }
+}
+
+/// The user's name and password.
+fn credentials<'a>(mechanism: &[u8], response: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    match mechanism {
+        b"PLAIN" => {
+            let mut fields = response.splitn(3, |byte| *byte == 0).skip(1);
+            fields.next().zip(fields.next())
+        }
+        b"AMQPLAIN" => {
+            let table = TableView::parse_entries(response).ok()?;
+            table.get("LOGIN")?.as_bytes().zip(table.get("PASSWORD")?.as_bytes())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,169 @@
+//! One client's connection, as a state machine with no I/O.
+//!
+//! - Input is parsed, and output encoded, outside the engine. A batch of publishes and acks is one
+//!   trip, which also collects the deliveries.
+//! - Replies keep the order of their requests, because input pauses while one is waiting.
+//! - Deliveries are taken only while the output has room, and input pauses while replies pile up,
+//!   so a client that does not read costs a bounded amount.
+
+mod batch;
+mod channel;
+mod closing;
+mod confirms;
+mod consuming;
+mod content;
+mod deliveries;
+mod exception;
+mod handshake;
+mod methods;
+mod names;
+mod output;
+mod timeouts;
+mod topology;
+mod trip;
+
+use std::task::Waker;
+use std::time::Instant;
+
+use bytes::Buf;
+use foldhash::HashMap;
+use leveret::engine::{ClientId, Engine, Position};
+
+pub use deliveries::{ColdRead, Records};
+pub use output::Output;
+
+/// Who is at the other end.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    /// Whether it is on this machine. `guest` may log in only then.
+    pub is_loopback: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Handshake(handshake::Step),
+    Open(ClientId),
+    /// We have sent `connection.close`, and wait for the answer.
+    Closing,
+    Closed,
+}
+
+/// The server's side of an AMQP connection.
+///
+/// Its driver calls [`Self::advance`] whenever input arrives, output drains, the waker is woken or
+/// [`Self::timeout`] passes. Dropping it puts its unacked messages back.
+pub struct Connection {
+    engine: Engine,
+    waker: Waker,
+    peer: Peer,
+    state: State,
+    terms: handshake::Terms,
+    channels: HashMap<u16, channel::Channel>,
+    /// The channels that owe confirms.
+    confirming: Vec<u16>,
+    /// The bodies of half-sent messages, on all channels.
+    assembling_bytes: u64,
+    deliveries: deliveries::Deliveries,
+    /// A `basic.get` that has not been answered yet.
+    get: Option<consuming::Get>,
+    /// Encoded replies, which go out once the log is durable up to `paused_until`.
+    replies: Vec<u8>,
+    paused_until: Position,
+    /// The furthest position that the log has been asked to wake us for.
+    awaited: Position,
+    is_shutting_down: bool,
+    output: Output,
+    timeouts: timeouts::Timeouts,
+}
+
+impl Connection {
+    /// Starts a connection. `waker` is woken when the engine has something for it.
+    pub fn new(engine: Engine, peer: Peer, waker: Waker, now: Instant) -> Self {
+        Self {
+            deliveries: deliveries::Deliveries::new(engine.log().reader()),
+            engine,
+            waker,
+            peer,
+            state: State::Handshake(handshake::Step::ProtocolHeader),
+            terms: handshake::Terms::default(),
+            channels: HashMap::default(),
+            confirming: Vec::new(),
+            assembling_bytes: 0,
+            get: None,
+            replies: Vec::new(),
+            paused_until: Position::START,
+            awaited: Position::START,
+            is_shutting_down: false,
+            output: Output::default(),
+            timeouts: timeouts::Timeouts::new(now),
+        }
+    }
+
+    /// Does all that can be done now, and returns how much of `input` it used. Pass the rest again,
+    /// with whatever arrives after it. It uses whole messages, so it may need up to 257 KiB at once.
+    pub fn advance(&mut self, input: &[u8], now: Instant) -> usize {
+        let mut rest = input;
+        loop {
+            let (state, before) = (self.state, rest.len());
+            let outcome = match state {
+                State::Handshake(step) => self.shake_hands(step, &mut rest, now),
+                State::Open(client) => self.serve(client, &mut rest),
+                State::Closing | State::Closed => {
+                    self.await_close_ok(&mut rest);
+                    Ok(())
+                }
+            };
+            if let Err(exception) = outcome {
+                self.close(&exception);
+            }
+            if self.state == state && rest.len() == before {
+                break;
+            }
+        }
+        self.keep_time(now, input.len(), rest.len());
+        input.len() - rest.len()
+    }
+
+    /// Whether more input could be used now. If not, leave it in the socket, so that the pressure
+    /// reaches the client.
+    pub fn wants_input(&self) -> bool {
+        let is_held_up = self.is_waiting() || self.get.is_some() || self.output.is_clogged();
+        !is_held_up || !matches!(self.state, State::Open(_))
+    }
+
+    /// Whether it is waiting for the disk, and will go on with its input after that.
+    pub fn is_waiting(&self) -> bool {
+        let is_fetching = self.get.is_some() && self.output.room_bytes() > 0;
+        self.paused_until != Position::START || is_fetching || self.deliveries.is_cold()
+    }
+
+    /// The bytes to send.
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.output
+    }
+
+    /// Whether all has been said, so that the socket can be closed.
+    pub fn is_finished(&self) -> bool {
+        self.state == State::Closed && !self.output.has_remaining()
+    }
+
+    /// Frees the buffers that are empty, for a connection that has gone quiet.
+    pub fn shrink(&mut self) {
+        self.output.shrink();
+        self.deliveries.shrink();
+    }
+
+    /// Says goodbye, once what the client has published is confirmed.
+    pub fn shut_down(&mut self) {
+        self.is_shutting_down = true;
+        if let State::Handshake(_) = self.state {
+            self.state = State::Closed;
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.leave_engine(State::Closed);
+    }
+}

@@ -1,0 +1,83 @@
+//! Heartbeats, and the time limits on opening and closing.
+//!
+//! An open connection ticks twice per heartbeat interval, so traffic never has to move a timer.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use bytes::Buf;
+
+use super::{Connection, State};
+use crate::codec::HEARTBEAT_FRAME;
+
+/// How long a client may take to open a connection, or to close one.
+const GRACE: Duration = Duration::from_secs(10);
+/// Two whole heartbeat intervals.
+const SILENT_TICKS_MAX: u8 = 4;
+
+pub(super) struct Timeouts {
+    next: Option<Instant>,
+    tick: Duration,
+    is_closing: bool,
+    silent_ticks: u8,
+    /// The input that was left over last time. More than that means that the client has spoken.
+    unused_bytes: usize,
+}
+
+impl Timeouts {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            next: Some(now + GRACE),
+            tick: Duration::ZERO,
+            is_closing: false,
+            silent_ticks: 0,
+            unused_bytes: 0,
+        }
+    }
+
+    pub fn start_heartbeats(&mut self, interval_seconds: u16, now: Instant) {
+        self.tick = Duration::from_secs(interval_seconds.into()) / 2;
+        self.next = (interval_seconds > 0).then(|| now + self.tick);
+    }
+}
+
+impl Connection {
+    /// When [`Self::advance`] must be called at the latest.
+    pub fn timeout(&self) -> Option<Instant> {
+        self.timeouts.next
+    }
+
+    pub(super) fn keep_time(&mut self, now: Instant, input_bytes: usize, unused_bytes: usize) {
+        // A client cannot be heard while we are not listening.
+        let is_excused = self.is_waiting();
+        let timeouts = &mut self.timeouts;
+        if input_bytes > mem::replace(&mut timeouts.unused_bytes, unused_bytes) || is_excused {
+            timeouts.silent_ticks = 0;
+        }
+        if matches!(self.state, State::Closing | State::Closed)
+            && !mem::replace(&mut timeouts.is_closing, true)
+        {
+            timeouts.next = Some(now + GRACE);
+        }
+        if timeouts.next.is_none_or(|next| now < next) {
+            return;
+        }
+        match self.state {
+            State::Open(_) if timeouts.silent_ticks < SILENT_TICKS_MAX => {
+                timeouts.silent_ticks += 1;
+                timeouts.next = Some(now + timeouts.tick);
+                if !self.output.take_was_sent() && !self.output.has_remaining() {
+                    self.output.replies(|output| output.extend_from_slice(&HEARTBEAT_FRAME));
+                }
+                return;
+            }
+            State::Open(_) => tracing::warn!("closing the connection: it missed two heartbeats"),
+            State::Handshake(_) => {
+                tracing::debug!("closing the connection: its handshake timed out")
+            }
+            State::Closing | State::Closed => {}
+        }
+        self.leave_engine(State::Closed);
+        self.output = Default::default();
+    }
+}

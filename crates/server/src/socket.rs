@@ -1,0 +1,164 @@
+//! Moves bytes between one socket and its [`Connection`].
+//!
+//! Reading and writing never wait for each other, so a client that is busy sending cannot deadlock
+//! with us. The buffers grow with the traffic and are given back when it stops.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use bytes::Buf;
+use leveret::engine::Engine;
+use leveret_amqp::{Connection, Peer, Records};
+use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::{Sleep, sleep, timeout};
+use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tokio_util::sync::CancellationToken;
+
+const MIN_READ_BYTES: usize = 1 << 10;
+const MAX_READ_BYTES: usize = 256 << 10;
+/// Buffers are freed after this long without traffic.
+const QUIET: Duration = Duration::from_secs(1);
+/// Closing a socket that has unread input resets it, which can destroy our last frame on its way.
+const LINGER: Duration = Duration::from_secs(1);
+
+struct Driver<S> {
+    socket: S,
+    connection: Connection,
+    input: Vec<u8>,
+    read_bytes: usize,
+    is_input_ended: bool,
+    is_output_broken: bool,
+    cold_read: Option<JoinHandle<Records>>,
+    /// When to see whether traffic has stopped, and whether there has been any since the last look.
+    quiet_check: Option<Instant>,
+    was_busy: bool,
+}
+
+pub(crate) async fn drive(
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    engine: Engine,
+    peer: Peer,
+    goodbye: CancellationToken,
+) {
+    let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+    let mut driver = Driver {
+        socket,
+        connection: Connection::new(engine, peer, waker, Instant::now()),
+        input: Vec::new(),
+        read_bytes: MIN_READ_BYTES,
+        is_input_ended: false,
+        is_output_broken: false,
+        cold_read: None,
+        quiet_check: None,
+        was_busy: false,
+    };
+    let (mut goodbye, mut timer) = (pin!(goodbye.cancelled()), pin!(sleep(QUIET)));
+    poll_fn(|context| {
+        if goodbye.as_mut().poll(context).is_ready() {
+            driver.connection.shut_down();
+        }
+        driver.poll(context, timer.as_mut())
+    })
+    .await;
+
+    let Driver { mut socket, connection, .. } = driver;
+    drop(connection);
+    let linger = async {
+        socket.shutdown().await?;
+        io::copy(&mut socket, &mut io::sink()).await
+    };
+    // The connection is over either way.
+    let _ = timeout(LINGER, linger).await;
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Driver<S> {
+    fn poll(&mut self, context: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
+        self.read(context);
+        loop {
+            let now = Instant::now();
+            let used = self.connection.advance(&self.input, now);
+            self.input.drain(..used);
+            if let Some(read) = self.connection.take_cold_read() {
+                self.cold_read = Some(spawn_blocking(|| read.run()));
+            }
+            let has_written = self.write(context);
+            let is_stuck = self.is_output_broken && !self.connection.wants_input();
+            let is_over = (self.is_input_ended || is_stuck) && !self.connection.is_waiting();
+            if self.connection.is_finished() || (is_over && !has_written) {
+                return Poll::Ready(());
+            }
+            let mut has_progress = self.read(context) | has_written;
+            if let Some(Poll::Ready(records)) =
+                self.cold_read.as_mut().map(|it| Pin::new(it).poll(context))
+            {
+                let Ok(records) = records else { return Poll::Ready(()) };
+                self.connection.finish_cold_read(records);
+                (self.cold_read, has_progress) = (None, true);
+            }
+            if !has_progress && self.sleep(context, timer.as_mut(), now).is_pending() {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// Reads once. Returns whether there is news.
+    fn read(&mut self, context: &mut Context<'_>) -> bool {
+        if self.is_input_ended || !self.connection.wants_input() {
+            return false;
+        }
+        self.input.reserve_exact(
+            self.read_bytes.saturating_sub(self.input.len()).max(self.read_bytes / 2),
+        );
+        match poll_read_buf(Pin::new(&mut self.socket), context, &mut self.input) {
+            Poll::Pending => return false,
+            Poll::Ready(Ok(0) | Err(_)) => self.is_input_ended = true,
+            Poll::Ready(Ok(_)) if self.input.len() < self.input.capacity() => {}
+            Poll::Ready(Ok(_)) => self.read_bytes = MAX_READ_BYTES.min(self.read_bytes * 4),
+        }
+        self.was_busy = true;
+        true
+    }
+
+    /// Writes until the socket is full. Returns whether anything went out.
+    fn write(&mut self, context: &mut Context<'_>) -> bool {
+        let (output, mut has_written) = (self.connection.output(), false);
+        while output.has_remaining() && !self.is_output_broken {
+            match poll_write_buf(Pin::new(&mut self.socket), context, output) {
+                Poll::Pending => break,
+                // What the client sent before it left still counts, so reading goes on.
+                Poll::Ready(Ok(0) | Err(_)) => self.is_output_broken = true,
+                Poll::Ready(Ok(_)) => has_written = true,
+            }
+        }
+        self.was_busy |= has_written;
+        has_written
+    }
+
+    fn sleep(
+        &mut self,
+        context: &mut Context<'_>,
+        mut timer: Pin<&mut Sleep>,
+        now: Instant,
+    ) -> Poll<()> {
+        if self.quiet_check.is_none_or(|check| check <= now) {
+            let was_busy = std::mem::take(&mut self.was_busy);
+            if !was_busy && self.quiet_check.is_some() {
+                self.read_bytes = MIN_READ_BYTES;
+                self.input.shrink_to(MIN_READ_BYTES);
+                self.connection.shrink();
+            }
+            self.quiet_check = was_busy.then(|| now + QUIET);
+        }
+        let Some(deadline) = self.connection.timeout().into_iter().chain(self.quiet_check).min()
+        else {
+            return Poll::Pending;
+        };
+        if timer.deadline().into_std() != deadline {
+            timer.as_mut().reset(deadline.into());
+        }
+        timer.poll(context)
+    }
+}
