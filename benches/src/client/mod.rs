@@ -1,0 +1,23 @@
+//! A blocking AMQP 0-9-1 client that costs almost nothing per message.
+//!
+//! `amq-protocol` encodes every frame and decodes the rare ones. Deliveries and confirms are read
+//! in place. A connection has one channel and belongs to one thread.
+
+mod batch;
+mod confirms;
+mod connection;
+mod consumer;
+mod error;
+mod event;
+mod frame;
+mod inbox;
+mod publisher;
+mod topology;
+
+pub use batch::Publication;
+pub use connection::{Connection, Endpoint, STALL_LIMIT};
+pub use consumer::{Acking, Consumer};
+pub use error::ClientError;
+pub use event::Delivery;
+pub use publisher::Publisher;
+pub use topology::QueueType;

@@ -1,0 +1,63 @@
+//! A publisher in confirm mode. It reads its own confirms, and only when its window is full, so
+//! that it needs no second thread and is woken as seldom as possible.
+
+use super::batch::{Batch, Publication};
+use super::confirms::Confirms;
+use super::connection::request;
+use super::event::Event;
+use super::{ClientError, Connection, Endpoint};
+
+pub struct Publisher<'a> {
+    connection: Connection,
+    batch: Batch<'a>,
+    confirms: Confirms,
+    window: usize,
+}
+
+impl<'a> Publisher<'a> {
+    pub fn open(endpoint: &Endpoint, publication: &Publication<'a>) -> Result<Self, ClientError> {
+        let mut connection = Connection::open(endpoint)?;
+        request!(connection, Confirm, confirm::Select(Default::default()) => SelectOk);
+        let batch = Batch::new(publication, connection.frame_max_bytes)?;
+        Ok(Self { connection, batch, confirms: Confirms::default(), window: publication.in_flight })
+    }
+
+    /// Publishes until `allowance` gives zero, waits for the last confirm, and returns how many
+    /// messages it sent. `allowance` gets the count so far and says how many more may go now.
+    pub fn run(&mut self, mut allowance: impl FnMut(u64) -> u64) -> Result<u64, ClientError> {
+        loop {
+            self.wait_until_in_flight(self.window - 1)?;
+            let sent = self.confirms.sent();
+            let room = (self.window - self.confirms.in_flight()).min(self.batch.capacity());
+            let count = allowance(sent).min(room as u64) as usize;
+            if count == 0 {
+                return self.wait_until_in_flight(0).map(|()| sent);
+            }
+            // Counted first, because a write that fails may still have delivered some.
+            self.confirms.record_sent(count);
+            self.connection.write(self.batch.fill(sent, count))?;
+        }
+    }
+
+    /// For each message sent, whether it is confirmed. After a failed [`run`](Self::run) this
+    /// first reads the confirms that reached the socket before it broke.
+    pub fn into_confirmed(mut self) -> Vec<bool> {
+        let _ = self.wait_until_in_flight(0);
+        self.confirms.confirmed()
+    }
+
+    pub fn close(self) -> Result<(), ClientError> {
+        self.connection.close()
+    }
+
+    fn wait_until_in_flight(&mut self, at_most: usize) -> Result<(), ClientError> {
+        loop {
+            match self.connection.inbox.next_event()? {
+                Some(Event::Confirm(confirm)) => self.confirms.settle(confirm)?,
+                Some(other) => return Err(other.into_error()),
+                None if self.confirms.in_flight() <= at_most => return Ok(()),
+                None => self.connection.read_owed("confirmed a message")?,
+            }
+        }
+    }
+}

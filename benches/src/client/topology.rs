@@ -1,0 +1,63 @@
+//! Declaring and deleting durable queues and exchanges.
+
+use amq_protocol::protocol::{exchange, queue};
+use amq_protocol::types::{AMQPValue, FieldTable};
+
+use super::connection::request;
+use super::{ClientError, Connection};
+
+/// The value of `x-queue-type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum QueueType {
+    Classic,
+    Quorum,
+}
+
+impl Connection {
+    pub fn declare_queue(&mut self, name: &str, kind: QueueType) -> Result<(), ClientError> {
+        let kind = match kind {
+            QueueType::Classic => "classic",
+            QueueType::Quorum => "quorum",
+        };
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-queue-type".into(), AMQPValue::LongString(kind.into()));
+        let declare =
+            queue::Declare { queue: name.into(), durable: true, arguments, ..Default::default() };
+        request!(self, Queue, queue::Declare(declare) => DeclareOk);
+        Ok(())
+    }
+
+    /// Returns how many messages the queue still held.
+    pub fn delete_queue(&mut self, name: &str) -> Result<u64, ClientError> {
+        let delete = queue::Delete { queue: name.into(), ..Default::default() };
+        Ok(request!(self, Queue, queue::Delete(delete) => DeleteOk).message_count.into())
+    }
+
+    pub fn declare_exchange(&mut self, name: &str, kind: &str) -> Result<(), ClientError> {
+        let declare = exchange::Declare {
+            exchange: name.into(),
+            kind: kind.into(),
+            durable: true,
+            ..Default::default()
+        };
+        request!(self, Exchange, exchange::Declare(declare) => DeclareOk);
+        Ok(())
+    }
+
+    pub fn delete_exchange(&mut self, name: &str) -> Result<(), ClientError> {
+        let delete = exchange::Delete { exchange: name.into(), ..Default::default() };
+        request!(self, Exchange, exchange::Delete(delete) => DeleteOk);
+        Ok(())
+    }
+
+    pub fn bind(&mut self, queue: &str, exchange: &str, key: &str) -> Result<(), ClientError> {
+        let bind = queue::Bind {
+            queue: queue.into(),
+            exchange: exchange.into(),
+            routing_key: key.into(),
+            ..Default::default()
+        };
+        request!(self, Queue, queue::Bind(bind) => BindOk);
+        Ok(())
+    }
+}

@@ -1,0 +1,38 @@
+//! Why a run has no result.
+
+use std::io;
+
+use super::AuditError;
+use crate::client::{ClientError, STALL_LIMIT};
+use crate::message::ContentError;
+
+/// A run failed.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The conversation with the broker broke down.
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    /// A body changed on its way.
+    #[error(transparent)]
+    Content(#[from] ContentError),
+    /// The wrong messages arrived, or in the wrong order.
+    #[error(transparent)]
+    Audit(#[from] AuditError),
+    /// Confirmed messages did not arrive.
+    #[error("stalled: {0} confirmed deliveries are missing and none came for {STALL_LIMIT:?}")]
+    Stalled(u64),
+    /// The broker's own count disagrees with the clients'.
+    #[error("the queues ended with {found} messages instead of {expected}")]
+    Leftovers {
+        /// What was confirmed and not consumed.
+        expected: u64,
+        /// What the broker reported on deleting the queues.
+        found: u64,
+    },
+    /// The process with this id cannot be observed.
+    #[error("cannot read the CPU time of process {0}")]
+    CpuTime(u32, #[source] io::Error),
+    /// A signal ended the run early.
+    #[error("interrupted")]
+    Interrupted,
+}
