@@ -4,6 +4,7 @@
 //! and its peers alike and share no bugs with its codec.
 
 mod client;
+pub mod crash;
 mod interrupt;
 pub mod load;
 mod message;
