@@ -96,10 +96,15 @@ impl Index {
         self.has_deadlines |= entry.deadline != Timestamp::NEVER;
     }
 
-    /// Finds the first unsettled entry from `from` on, and asks for the page that is needed next.
+    /// Finds the entry of an unsettled number, and asks for the page that is needed next: its own,
+    /// or else the one that is `step` further on.
     #[inline]
-    pub fn first_from(&mut self, from: u64, mut request: impl FnMut(&Page)) -> Lookup {
-        let sequence = self.offset.first_unsettled_from(from);
+    pub fn look_up(
+        &mut self,
+        sequence: u64,
+        step: isize,
+        mut request: impl FnMut(&Page),
+    ) -> Lookup {
         self.last_read = Some(sequence);
         if sequence >= self.next_sequence {
             return Lookup::End;
@@ -113,7 +118,8 @@ impl Index {
             Some(Residence::InMemory(entries)) => entries_in(entries, wanted).first().copied(),
             _ => None,
         };
-        if let Some(page) = self.pages.0.get_mut(index + usize::from(found.is_some()))
+        if let Some(page) =
+            self.pages.0.get_mut(index.wrapping_add_signed(found.map_or(0, |_| step)))
             && let Residence::OnDisk = page.residence
         {
             page.residence = Residence::Requested;
@@ -140,7 +146,13 @@ impl Index {
             self.tail_in(run.clone()).for_each(|entry| ledger.release(self.id, entry));
             self.release_paged(run, ledger);
         }
-        while self.tail.pop_front_if(|entry| self.offset.contains(entry.sequence)).is_some() {
+        let is_settled = |entry: &mut Entry| self.offset.contains(entry.sequence);
+        while self
+            .tail
+            .pop_front_if(is_settled)
+            .or_else(|| self.tail.pop_back_if(is_settled))
+            .is_some()
+        {
             ledger.tail_entries -= 1;
         }
         if self.unsettled_count() == 0 {

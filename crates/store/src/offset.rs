@@ -37,6 +37,31 @@ impl Offset {
         sequence
     }
 
+    pub fn last_unsettled_before(&self, end: u64) -> Option<u64> {
+        let mut sequence = end.checked_sub(1).filter(|it| *it >= self.floor)?;
+        while self.above.contains(sequence) {
+            let (high, low) = ((sequence >> 32) as u32, sequence as u32);
+            let (_, bitmap) = self.above.bitmaps().find(|part| part.0 == high)?;
+            let run = bitmap.range(..=low).next_range_back()?;
+            sequence -= u64::from(low - run.start()) + 1;
+        }
+        Some(sequence)
+    }
+
+    /// The unsettled number that has `rank` unsettled numbers before it.
+    pub fn nth_unsettled(&self, rank: u64) -> u64 {
+        let mut low = self.floor.saturating_add(rank);
+        let mut high = low.saturating_add(self.count - self.floor);
+        while low < high {
+            let middle = low.midpoint(high);
+            match middle - self.floor + 1 - self.above.rank(middle) > rank {
+                true => high = middle,
+                false => low = middle + 1,
+            }
+        }
+        low
+    }
+
     /// Settles the first unsettled run in `range`, and returns that run.
     #[inline]
     pub fn settle_first_run(&mut self, range: Range<u64>) -> Option<Range<u64>> {
@@ -91,6 +116,8 @@ mod tests {
         assert_eq!(offset.settle_first_run(0..edge - 9), Some(0..edge - 9));
         assert_eq!(offset.settle_first_run(edge - 3..edge + 3), Some(edge - 3..edge + 3));
         assert_eq!(offset.first_unsettled_from(edge - 3), edge + 3);
+        assert_eq!(offset.last_unsettled_before(edge + 2), Some(edge - 4));
+        assert_eq!(offset.nth_unsettled(6), edge + 3);
         assert_eq!(offset.settle_first_run(0..edge + 9), Some(edge - 9..edge - 3));
         assert_eq!((offset.floor, offset.count, offset.above.len()), (edge + 3, edge + 3, 0));
     }

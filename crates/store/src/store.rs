@@ -132,8 +132,28 @@ impl Store {
     /// The first unsettled entry whose number is `sequence` or more.
     #[inline]
     pub fn first_from(&mut self, queue: QueueId, sequence: u64) -> Lookup {
+        self.look_up(queue, 1, |index| index.offset.first_unsettled_from(sequence))
+    }
+
+    /// The last unsettled entry whose number is below `end`.
+    pub fn last_before(&mut self, queue: QueueId, end: u64) -> Lookup {
+        self.look_up(queue, -1, |index| {
+            index.offset.last_unsettled_before(end.min(index.next_sequence)).unwrap_or(u64::MAX)
+        })
+    }
+
+    /// The unsettled entry that has `rank` others before it.
+    pub fn nth(&mut self, queue: QueueId, rank: u64) -> Lookup {
+        self.look_up(queue, 0, |index| {
+            index.offset.nth_unsettled(rank.min(index.unsettled_count()))
+        })
+    }
+
+    #[inline]
+    fn look_up(&mut self, queue: QueueId, step: isize, pick: impl FnOnce(&Index) -> u64) -> Lookup {
         let index = self.state.queues.get_mut(&queue).expect("the queue exists");
-        index.first_from(sequence, |page| self.loads.wanted.push_back(Load::of_page(queue, page)))
+        let request = |page: &_| self.loads.wanted.push_back(Load::of_page(queue, page));
+        index.look_up(pick(index), step, request)
     }
 
     /// How many messages a queue holds.

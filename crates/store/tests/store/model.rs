@@ -153,11 +153,19 @@ impl Run {
                 if let Some(queue) = model.queue(queue) {
                     let from = from.index(store.next_sequence(queue) as usize + 1) as u64;
                     self.finish_loads();
-                    let found = first_from(&mut self.store, queue, from).map(|it| it.sequence);
-                    assert_eq!(
-                        found,
-                        self.model.queues[&queue].range(from..).next().map(|it| *it.0)
-                    );
+                    let (store, numbers) =
+                        (&mut self.store, || self.model.queues[&queue].keys().copied());
+                    let found = [
+                        find(store, |it| it.first_from(queue, from)),
+                        find(store, |it| it.last_before(queue, from)),
+                        find(store, |it| it.nth(queue, from)),
+                    ];
+                    let expected = [
+                        numbers().find(|it| *it >= from),
+                        numbers().rfind(|it| *it < from),
+                        numbers().nth(from as usize),
+                    ];
+                    assert_eq!(found.map(|entry| entry.map(|it| it.sequence)), expected);
                 }
             }
             Action::FireTimers(now) => self.fire_timers(Timestamp(*now)),

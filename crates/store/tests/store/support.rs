@@ -39,9 +39,9 @@ pub fn checkpoint(store: &mut Store) {
     store.begin_checkpoint().unwrap().publish().unwrap();
 }
 
-pub fn first_from(store: &mut Store, queue: QueueId, sequence: u64) -> Option<Entry> {
+pub fn find(store: &mut Store, look: impl Fn(&mut Store) -> Lookup) -> Option<Entry> {
     for _ in 0..100 {
-        match store.first_from(queue, sequence) {
+        match look(store) {
             Lookup::Found(entry) => return Some(entry),
             Lookup::End => return None,
             Lookup::Cold => run_loads(store),
@@ -52,7 +52,9 @@ pub fn first_from(store: &mut Store, queue: QueueId, sequence: u64) -> Option<En
 
 pub fn entries(store: &mut Store, queue: QueueId) -> Vec<Entry> {
     let mut found: Vec<Entry> = Vec::new();
-    while let Some(entry) = first_from(store, queue, found.last().map_or(0, |it| it.sequence + 1)) {
+    while let Some(entry) =
+        find(store, |it| it.first_from(queue, found.last().map_or(0, |it| it.sequence + 1)))
+    {
         found.push(entry);
     }
     found
