@@ -1,0 +1,154 @@
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use leveret::engine::*;
+use leveret::fields::{Properties, Table, Value};
+use leveret::{Binding, Clock, QueueSpec, Refusal, Resource, Timestamp};
+use leveret_log::disk::SimulatedDisk;
+
+/// An engine with no threads, and one client with one session.
+pub struct Bench {
+    pub engine: Engine,
+    pub client: ClientId,
+    pub session: SessionId,
+    pub clock: Clock,
+    disk: SimulatedDisk,
+}
+
+pub fn spec<const N: usize>(name: &str, arguments: [(&str, Value); N]) -> QueueSpec {
+    QueueSpec {
+        name: name.into(),
+        durable: true,
+        arguments: Table::from_iter(arguments),
+        ..Default::default()
+    }
+}
+
+pub fn dead_letters_to(queue: &str) -> [(&'static str, Value); 2] {
+    [("x-dead-letter-exchange", "".into()), ("x-dead-letter-routing-key", queue.into())]
+}
+
+pub fn binding(source: &str, target: Resource, key: &str) -> Binding {
+    Binding { source: source.into(), target, key: key.into(), arguments: Table::new() }
+}
+
+pub fn publish(
+    core: &mut Core,
+    exchange: &str,
+    key: &str,
+    body: &str,
+    expiration: Option<&str>,
+) -> Result<Routed, Refusal> {
+    let (expiration, mut properties) = (expiration.map(str::as_bytes), Vec::new());
+    Properties { delivery_mode: Some(2), expiration, ..Default::default() }.encode(&mut properties);
+    let (exchange, routing_key, body) = (exchange.as_bytes(), key.as_bytes(), body.as_bytes());
+    core.publish(&Publication::new(Message {
+        exchange,
+        routing_key,
+        properties: &properties,
+        body,
+    })?)
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        Self::open(SimulatedDisk::new(0), Clock::manual(Timestamp(1_800_000_000_000_000)))
+    }
+
+    fn open(disk: SimulatedDisk, clock: Clock) -> Self {
+        let mut options = Options::default();
+        options.clock = clock.clone();
+        options.store.log.sync_thread = false;
+        options.store.log.disk = Arc::new(disk.clone());
+        let (engine, _) = Engine::open("/bench", options).unwrap();
+        let (client, _) = engine.run(|core| core.connect(Waker::noop().clone())).unwrap();
+        let (session, _) = engine.run(|core| core.open_session(client)).unwrap();
+        Self { engine, client, session, clock, disk }
+    }
+
+    /// Syncs, cuts the power, and opens again after `milliseconds`.
+    pub fn crash(self, milliseconds: u64) -> Self {
+        self.engine.log().sync().unwrap();
+        self.disk.halt();
+        drop(self.engine);
+        self.disk.cut_power();
+        self.clock.set(self.clock.now().after(Duration::from_millis(milliseconds)));
+        Self::open(self.disk, self.clock)
+    }
+
+    pub fn run<T>(&self, commands: impl FnOnce(&mut Core) -> T) -> T {
+        self.engine.run(commands).unwrap().0
+    }
+
+    pub fn declare(&self, spec: QueueSpec) {
+        self.run(|core| core.declare_queue(self.client, spec)).unwrap();
+    }
+
+    pub fn send(&self, queue: &str, body: &str, expiration: Option<&str>) {
+        self.run(|core| publish(core, "", queue, body, expiration)).unwrap();
+    }
+
+    pub fn wait(&self, milliseconds: u64) {
+        self.clock.set(self.clock.now().after(Duration::from_millis(milliseconds)));
+        while self.engine.run_chores().unwrap() {}
+    }
+
+    pub fn ready(&self, queue: &str) -> u64 {
+        self.run(|core| core.inspect_queue(self.client, queue)).unwrap().ready
+    }
+
+    pub fn get(&self, queue: &str) -> Option<Delivery> {
+        loop {
+            match self.run(|core| core.get(self.session, queue, false)).unwrap() {
+                Fetched::Message(delivery, _) => return Some(delivery),
+                Fetched::Empty => return None,
+                Fetched::Pending => _ = self.engine.run_chores().unwrap(),
+            }
+        }
+    }
+
+    pub fn settle(&self, tag: u64, outcome: Outcome) {
+        self.run(|core| core.settle(self.session, tag, false, outcome)).unwrap();
+    }
+
+    pub fn with_message<T>(&self, delivery: Delivery, read: impl FnOnce(Message<'_>) -> T) -> T {
+        let record = self.engine.read(&mut self.engine.log().reader(), delivery.record).unwrap();
+        read(Message::from_record(&record.unwrap()).unwrap())
+    }
+
+    pub fn body(&self, delivery: Delivery) -> String {
+        self.with_message(delivery, |message| String::from_utf8(message.body.to_vec()).unwrap())
+    }
+
+    pub fn drain(&self, queue: &str) -> Vec<String> {
+        let take =
+            |delivery: Delivery| (self.body(delivery), self.settle(delivery.tag, Outcome::Ack)).0;
+        std::iter::from_fn(|| self.get(queue).map(take)).collect()
+    }
+
+    pub fn consume(&self, session: SessionId, queue: &str, prefetch: u16) -> ConsumerId {
+        let spec = ConsumerSpec { prefetch, ..Default::default() };
+        self.run(|core| core.consume(session, queue, spec)).unwrap()
+    }
+
+    pub fn events(&self, client: ClientId) -> Vec<Event> {
+        let mut events = Vec::new();
+        self.run(|core| core.take_events(client, usize::MAX, |event| events.push(event)));
+        events
+    }
+
+    /// Who got what.
+    pub fn deliveries(&self, client: ClientId) -> Vec<(ConsumerId, String)> {
+        let read = |event| match event {
+            Event::Delivery(consumer, delivery) => (consumer, self.body(delivery)),
+            other => panic!("{other:?}"),
+        };
+        self.events(client).into_iter().map(read).collect()
+    }
+
+    pub fn other_client(&self) -> (ClientId, SessionId) {
+        let client = self.run(|core| core.connect(Waker::noop().clone()));
+        (client, self.run(|core| core.open_session(client)))
+    }
+}
