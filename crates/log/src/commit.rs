@@ -95,21 +95,15 @@ impl Shared {
         outcome
     }
 
-    /// Tells `waiter` once the log is durable up to `position`, and asks for that sync.
+    /// Tells `waiter` once the log is durable up to `position`.
     pub fn tell_when_durable(&self, position: Position, waiter: Waiter) {
         let position = position.min(self.buffer.lock().tail);
         let mut turn = self.turn.lock();
-        match self.outcome(position) {
-            Some(outcome) => {
-                drop(turn);
-                waiter.tell(outcome);
-            }
-            None => {
-                turn.waiters.push((position, waiter));
-                drop(turn);
-                self.syncer.request(position);
-            }
-        }
+        let Some(outcome) = self.outcome(position) else {
+            return turn.waiters.push((position, waiter));
+        };
+        drop(turn);
+        waiter.tell(outcome);
     }
 
     /// How a wait for `position` ends, once that is decided.

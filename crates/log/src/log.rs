@@ -149,11 +149,25 @@ impl Log {
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) {
         self.shared.tell_when_durable(position, Waiter::Callback(Box::new(callback)));
+        self.start_sync(position);
     }
 
     /// Starts a sync up to `position`, and wakes `waker` when that is durable or the log stops.
     pub fn wake_when_durable(&self, position: Position, waker: &Waker) {
+        self.watch(position, waker);
+        self.start_sync(position);
+    }
+
+    /// Like [`Self::wake_when_durable`], but lets the sync come in its own time.
+    pub fn watch(&self, position: Position, waker: &Waker) {
         self.shared.tell_when_durable(position, Waiter::Waker(waker.clone()));
+    }
+
+    /// Has the sync thread sync up to `position` now, without waiting for it.
+    pub fn start_sync(&self, position: Position) {
+        if position > self.durable() {
+            self.shared.syncer.request(position.min(self.tail()));
+        }
     }
 
     /// The position after the newest record.

@@ -122,7 +122,7 @@ impl Store {
     /// The whole state is written when earlier work has paid for that, so that on average a
     /// checkpoint costs what changed.
     fn should_write_whole(&self) -> bool {
-        let (whole_bytes, change_bytes) = self.newest.chain.sizes();
+        let (whole_bytes, change_bytes) = self.newest.chain.sizes(&self.state);
         whole_bytes <= change_bytes.max(SMALL_STATE_PAGES * self.limits.page_entries as u64)
             || self.newest.chain.records.len() >= MAX_CHAIN_RECORDS
             || self.is_worth_unpinning(self.unused_segments(self.log.tail().segment()).0.len())
@@ -130,6 +130,6 @@ impl Store {
 
     fn is_worth_unpinning(&self, segments: usize) -> bool {
         // It is written twice, and should free twice that.
-        segments as u64 * self.limits.segment_bytes > 4 * self.newest.chain.sizes().0
+        segments as u64 * self.limits.segment_bytes > 4 * self.newest.chain.sizes(&self.state).0
     }
 }

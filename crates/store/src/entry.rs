@@ -14,6 +14,17 @@ pub struct QueueId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DefinitionId(pub u64);
 
+/// What the caller keeps with an entry. The store gives it no meaning, and the default costs nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Note {
+    /// A second time, beside the deadline.
+    pub time: Timestamp,
+    /// How often the message has been tried.
+    pub attempts: u16,
+    /// Which of several store queues it belongs to.
+    pub lane: u8,
+}
+
 /// One message in one queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
@@ -21,15 +32,27 @@ pub struct Entry {
     pub sequence: u64,
     /// When it is due, or [`Timestamp::NEVER`].
     pub deadline: Timestamp,
+    // Flat, because nesting `Location` and `Note` would pad each entry by 16 bytes.
     position: Position,
+    time: Timestamp,
     length: u32,
+    attempts: u16,
+    lane: u8,
     /// Set when an earlier entry is due later, so that watching the queue's head is not enough.
     pub(crate) has_timer: bool,
 }
 
 impl Entry {
-    pub(crate) fn new(sequence: u64, body: Location, deadline: Timestamp, has_timer: bool) -> Self {
-        Self { sequence, deadline, position: body.position, length: body.length, has_timer }
+    #[inline]
+    pub(crate) fn new(
+        sequence: u64,
+        body: Location,
+        deadline: Timestamp,
+        note: Note,
+        has_timer: bool,
+    ) -> Self {
+        let (Location { position, length }, Note { time, attempts, lane }) = (body, note);
+        Self { sequence, deadline, position, time, length, attempts, lane, has_timer }
     }
 
     /// Where its body is in the log.
@@ -37,37 +60,43 @@ impl Entry {
     pub fn body(&self) -> Location {
         Location { position: self.position, length: self.length }
     }
+
+    /// What the caller keeps with it.
+    #[inline]
+    pub fn note(&self) -> Note {
+        Note { time: self.time, attempts: self.attempts, lane: self.lane }
+    }
+
+    /// The numbers that are encoded. Bit `n` of an entry's first byte says that number `n` follows.
+    #[inline]
+    fn fields(&self) -> [u64; 6] {
+        let counts = u64::from(self.attempts) << 8 | u64::from(self.lane);
+        [self.sequence, self.position.0, self.length.into(), self.deadline.0, self.time.0, counts]
+    }
 }
 
-const NEW_SEQUENCE: u8 = 1;
-const NEW_POSITION: u8 = 2;
-const NEW_LENGTH: u8 = 4;
-const NEW_DEADLINE: u8 = 8;
-const HAS_TIMER: u8 = 16;
+const HAS_TIMER: u8 = 0x80;
 
-/// Codes each entry as its difference from a guess: the next number, in the next record, with the
-/// same length and deadline. A right guess takes one byte.
+/// Codes each entry as its difference from a guess: the next number, in the next record, with all
+/// else the same. A right guess takes one byte.
 pub(crate) struct EntryCoder {
-    guess: [u64; 4],
+    guess: [u64; 6],
 }
 
 impl Default for EntryCoder {
     fn default() -> Self {
-        Self { guess: [0, 0, 0, Timestamp::NEVER.0] }
+        Self { guess: [0, 0, 0, Timestamp::NEVER.0, 0, 0] }
     }
 }
 
 impl EntryCoder {
-    const FLAGS: [u8; 4] = [NEW_SEQUENCE, NEW_POSITION, NEW_LENGTH, NEW_DEADLINE];
-
     #[inline]
     pub fn encode(&mut self, entry: &Entry, output: &mut Vec<u8>) {
-        let fields = [entry.sequence, entry.position.0, entry.length.into(), entry.deadline.0];
         let flags_index = output.len();
         output.push(if entry.has_timer { HAS_TIMER } else { 0 });
-        for ((field, guess), flag) in fields.into_iter().zip(self.guess).zip(Self::FLAGS) {
+        for (bit, (field, guess)) in entry.fields().into_iter().zip(self.guess).enumerate() {
             if field != guess {
-                output[flags_index] |= flag;
+                output[flags_index] |= 1 << bit;
                 put_number(field.wrapping_sub(guess).cast_signed(), output);
             }
         }
@@ -78,22 +107,27 @@ impl EntryCoder {
     pub fn decode(&mut self, input: &mut &[u8]) -> Option<Entry> {
         let flags = *input.split_off_first()?;
         let mut fields = self.guess;
-        for (field, flag) in fields.iter_mut().zip(Self::FLAGS) {
-            if flags & flag != 0 {
+        for (bit, field) in fields.iter_mut().enumerate() {
+            if flags & 1 << bit != 0 {
                 *field = field.wrapping_add_signed(take_number(input)?);
             }
         }
-        let [sequence, position, length, deadline] = fields;
+        let [sequence, position, length, deadline, time, counts] = fields;
         let body = Location { position: Position(position), length: length.try_into().ok()? };
-        let entry = Entry::new(sequence, body, Timestamp(deadline), flags & HAS_TIMER != 0);
+        let note = Note {
+            time: Timestamp(time),
+            attempts: (counts >> 8).try_into().ok()?,
+            lane: counts as u8,
+        };
+        let entry = Entry::new(sequence, body, Timestamp(deadline), note, flags & HAS_TIMER != 0);
         self.follow(&entry);
         Some(entry)
     }
 
     #[inline]
     fn follow(&mut self, entry: &Entry) {
-        let next = entry.sequence.wrapping_add(1);
-        self.guess = [next, entry.body().end().0, entry.length.into(), entry.deadline.0];
+        self.guess = entry.fields();
+        (self.guess[0], self.guess[1]) = (entry.sequence.wrapping_add(1), entry.body().end().0);
     }
 }
 

@@ -10,11 +10,11 @@ use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 
-use leveret_log::{Location, Log};
+use leveret_log::{Location, Log, Position};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::entry::{Entry, QueueId, decode_entries, encode_entries};
+use crate::entry::{Entry, Note, QueueId, decode_entries, encode_entries};
 use crate::offset::{self, Offset};
 use crate::options::Limits;
 use crate::page::{Page, Pages, Residence, entries_in};
@@ -39,6 +39,8 @@ pub(crate) struct Index {
     pub next_sequence: u64,
     pub offset: Offset,
     pub delivered_below: u64,
+    /// The length of the bodies that are not released.
+    held_bytes: u64,
     /// The latest deadline since the queue was last empty, and whether any was a real time.
     latest_deadline: Timestamp,
     pub has_deadlines: bool,
@@ -62,6 +64,7 @@ impl Index {
             next_sequence: 0,
             offset: Offset::default(),
             delivered_below: 0,
+            held_bytes: 0,
             latest_deadline: Timestamp(0),
             has_deadlines: false,
             is_deleted: false,
@@ -77,19 +80,25 @@ impl Index {
         self.next_sequence - self.offset.count()
     }
 
+    /// The length of the unsettled bodies, unless some that are settled still await their sweep.
+    pub fn unsettled_bytes(&self) -> Option<u64> {
+        self.unswept.is_empty().then_some(self.held_bytes)
+    }
+
     pub fn tail_count(&self) -> usize {
         self.tail.len()
     }
 
     #[inline]
-    pub fn next_entry(&self, body: Location, deadline: Timestamp) -> Entry {
-        Entry::new(self.next_sequence, body, deadline, deadline < self.latest_deadline)
+    pub fn next_entry(&self, body: Location, deadline: Timestamp, note: Note) -> Entry {
+        Entry::new(self.next_sequence, body, deadline, note, deadline < self.latest_deadline)
     }
 
     #[inline]
     pub fn push(&mut self, entry: Entry, ledger: &mut Ledger) {
         ledger.hold(self.id, &entry);
         ledger.tail_entries += 1;
+        self.held_bytes += u64::from(entry.body().length);
         self.tail.push_back(entry);
         self.next_sequence += 1;
         self.latest_deadline = self.latest_deadline.max(entry.deadline);
@@ -99,12 +108,7 @@ impl Index {
     /// Finds the entry of an unsettled number, and asks for the page that is needed next: its own,
     /// or else the one that is `step` further on.
     #[inline]
-    pub fn look_up(
-        &mut self,
-        sequence: u64,
-        step: isize,
-        mut request: impl FnMut(&Page),
-    ) -> Lookup {
+    pub fn look_up(&mut self, sequence: u64, step: isize, request: impl FnOnce(&Page)) -> Lookup {
         self.last_read = Some(sequence);
         if sequence >= self.next_sequence {
             return Lookup::End;
@@ -114,18 +118,36 @@ impl Index {
             return Lookup::Found(*entry);
         }
         let index = self.pages.index_from(sequence);
-        let found = match self.pages.0.get(index).map(|page| &page.residence) {
+        let found = match self.pages.list.get(index).map(|page| &page.residence) {
             Some(Residence::InMemory(entries)) => entries_in(entries, wanted).first().copied(),
             _ => None,
         };
-        if let Some(page) =
-            self.pages.0.get_mut(index.wrapping_add_signed(found.map_or(0, |_| step)))
-            && let Residence::OnDisk = page.residence
-        {
-            page.residence = Residence::Requested;
-            request(page);
-        }
+        self.pages.request(index.wrapping_add_signed(found.map_or(0, |_| step)), request);
         found.map_or(Lookup::Cold, Lookup::Found)
+    }
+
+    /// Searches from number `from` on for the unsettled entry whose body is at `body`. Only pages
+    /// whose bodies span it are read. After `Cold`, `from` is where to go on.
+    pub fn find_body(
+        &mut self,
+        body: Position,
+        from: &mut u64,
+        request: impl FnOnce(&Page),
+    ) -> Lookup {
+        let is_it =
+            |entry: &&Entry| entry.body().position == body && !self.offset.contains(entry.sequence);
+        let pages = self.pages.list.iter().enumerate().skip(self.pages.index_from(*from));
+        for (index, page) in pages.filter(|(_, page)| page.bodies.contains(&body.0)) {
+            let Residence::InMemory(entries) = &page.residence else {
+                *from = page.sequences.start;
+                self.pages.request(index, request);
+                return Lookup::Cold;
+            };
+            if let Some(entry) = entries.iter().find(is_it) {
+                return Lookup::Found(*entry);
+            }
+        }
+        self.tail.iter().rfind(is_it).copied().map_or(Lookup::End, Lookup::Found)
     }
 
     #[inline]
@@ -143,7 +165,7 @@ impl Index {
             && let Some(run) = self.offset.settle_first_run(sequences.clone())
         {
             sequences.start = run.end;
-            self.tail_in(run.clone()).for_each(|entry| ledger.release(self.id, entry));
+            self.held_bytes -= ledger.release(self.id, self.tail_in(run.clone()));
             self.release_paged(run, ledger);
         }
         let is_settled = |entry: &mut Entry| self.offset.contains(entry.sequence);
@@ -156,18 +178,21 @@ impl Index {
             ledger.tail_entries -= 1;
         }
         if self.unsettled_count() == 0 {
+            // What a lost page held could not be counted off.
+            self.held_bytes *= u64::from(!self.unswept.is_empty());
             (self.latest_deadline, self.has_deadlines) = (Timestamp(0), false);
         }
     }
 
     fn release_paged(&mut self, run: Range<u64>, ledger: &mut Ledger) {
         let mut index = self.pages.index_from(run.start);
-        while let Some(page) = self.pages.0.get_mut(index).filter(|it| it.sequences.start < run.end)
+        while let Some(page) =
+            self.pages.list.get_mut(index).filter(|it| it.sequences.start < run.end)
         {
             let part = run.start.max(page.sequences.start)..run.end.min(page.sequences.end);
             if let Residence::InMemory(entries) = &page.residence {
                 let entries = entries_in(entries, part);
-                entries.iter().for_each(|entry| ledger.release(self.id, entry));
+                self.held_bytes -= ledger.release(self.id, entries);
                 page.live_count -= entries.len() as u32;
                 if page.live_count == 0 {
                     self.pages.replace(index, Vec::new(), &mut ledger.usage);
@@ -183,34 +208,33 @@ impl Index {
 
     /// The first page from `from` on that holds settled entries whose bodies are still held.
     pub fn page_to_sweep(&self, from: u64) -> Option<&Page> {
-        self.pages.0.get(self.pages.index_from(offset::first_from(&self.unswept, from)?))
+        self.pages.list.get(self.pages.index_from(offset::first_from(&self.unswept, from)?))
     }
 
     /// Where the page that starts at `sequence` is in the list, if it is still `pointer`'s.
     pub fn find_page(&self, sequence: u64, pointer: Pointer) -> Option<usize> {
         let index = self.pages.index_from(sequence);
-        (self.pages.0.get(index)?.pointer == pointer).then_some(index)
+        (self.pages.list.get(index)?.pointer == pointer).then_some(index)
     }
 
     /// Sweeps a leaf that was read, and keeps it in memory if the reader asked for it.
     pub fn install_leaf(&mut self, index: usize, entries: Vec<Entry>, ledger: &mut Ledger) {
-        let page = &mut self.pages.0[index];
-        for entry in entries.iter().filter(|entry| self.unswept.contains(entry.sequence)) {
-            ledger.release(self.id, entry);
-            page.live_count -= 1;
-        }
+        let page = &mut self.pages.list[index];
+        let settled = entries.iter().filter(|entry| self.unswept.contains(entry.sequence));
+        self.held_bytes -= ledger.release(self.id, settled.inspect(|_| page.live_count -= 1));
         self.unswept.remove_range(page.sequences.clone());
         if page.live_count == 0 {
             self.pages.replace(index, Vec::new(), &mut ledger.usage);
         } else if let Residence::Requested = page.residence {
-            page.residence = Residence::InMemory(entries.into());
+            self.pages.keep(index, entries);
         }
     }
 
     /// Gives up a page that cannot be read. Returns how many messages went with it. Their bodies
     /// stay on the disk, since nothing says where they are.
     pub fn lose_page(&mut self, index: usize, ledger: &mut Ledger) -> u64 {
-        let (sequences, before) = (self.pages.0[index].sequences.clone(), self.unsettled_count());
+        let (sequences, before) =
+            (self.pages.list[index].sequences.clone(), self.unsettled_count());
         self.pages.replace(index, Vec::new(), &mut ledger.usage);
         self.unswept.remove_range(sequences.clone());
         self.settle(sequences, ledger);

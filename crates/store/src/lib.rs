@@ -42,7 +42,7 @@ mod timestamp;
 mod usage;
 
 pub use checkpoint::Checkpoint;
-pub use entry::{DefinitionId, Entry, QueueId};
+pub use entry::{DefinitionId, Entry, Note, QueueId};
 pub use error::Error;
 pub use index::Lookup;
 pub use load::{Load, Loaded};

@@ -16,6 +16,8 @@ use crate::usage::Usage;
 
 /// The first pages are about to be read, so they are not folded.
 const UNFOLDED_PAGES: usize = 4;
+/// A reader that settles nothing would otherwise pull the whole index into memory.
+const MAX_LOADED_LEAVES: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Residence {
@@ -28,6 +30,8 @@ pub(crate) enum Residence {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Page {
     pub sequences: Range<u64>,
+    /// From the lowest to past the highest position of its bodies.
+    pub bodies: Range<u64>,
     pub pointer: Pointer,
     /// Zero for a leaf.
     pub height: u8,
@@ -38,13 +42,18 @@ pub(crate) struct Page {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Pages(pub VecDeque<Page>);
+pub(crate) struct Pages {
+    pub list: VecDeque<Page>,
+    /// The first numbers of the leaves that were last loaded, oldest first.
+    #[serde(skip)]
+    loaded: VecDeque<u64>,
+}
 
 impl Pages {
     /// The index of the first page that ends after `sequence`.
     #[inline]
     pub fn index_from(&self, sequence: u64) -> usize {
-        self.0.partition_point(|page| page.sequences.end <= sequence)
+        self.list.partition_point(|page| page.sequences.end <= sequence)
     }
 
     /// Writes `entries`, which are all unsettled and follow every page, as a new leaf.
@@ -56,8 +65,9 @@ impl Pages {
     ) -> Result<&mut Page, leveret_log::Error> {
         let location = RecordKind::Leaf.append(log, &encode_entries(entries))?;
         usage.hold(location);
-        Ok(self.0.push_back_mut(Page {
+        Ok(self.list.push_back_mut(Page {
             sequences: entries[0].sequence..entries[entries.len() - 1].sequence + 1,
+            bodies: span(entries.iter().map(|it| it.body().position.0..it.body().position.0 + 1)),
             pointer: location.into(),
             height: 0,
             live_count: entries.len() as u32,
@@ -65,12 +75,36 @@ impl Pages {
         }))
     }
 
+    /// Passes the page at `index` to `request`, if nobody has asked for it yet.
+    #[inline]
+    pub fn request(&mut self, index: usize, request: impl FnOnce(&Page)) {
+        if let Some(page) = self.list.get_mut(index)
+            && let Residence::OnDisk = page.residence
+        {
+            page.residence = Residence::Requested;
+            request(page);
+        }
+    }
+
+    /// Keeps a loaded leaf in memory, in place of the oldest if there are too many.
+    pub fn keep(&mut self, index: usize, entries: Vec<Entry>) {
+        if self.loaded.len() >= MAX_LOADED_LEAVES
+            && let Some(oldest) = self.loaded.pop_front().map(|start| self.index_from(start))
+            && let Some(page) = self.list.get_mut(oldest)
+            && let Residence::InMemory(_) = page.residence
+        {
+            page.residence = Residence::OnDisk;
+        }
+        self.loaded.push_back(self.list[index].sequences.start);
+        self.list[index].residence = Residence::InMemory(entries.into());
+    }
+
     /// Puts `replacement` where the page at `index` was, and lets go of that page's record.
     pub fn replace(&mut self, index: usize, replacement: Vec<Page>, usage: &mut Usage) {
-        if let Some(page) = self.0.remove(index) {
+        if let Some(page) = self.list.remove(index) {
             usage.release(page.pointer.location());
         }
-        replacement.into_iter().rev().for_each(|page| self.0.insert(index, page));
+        replacement.into_iter().rev().for_each(|page| self.list.insert(index, page));
     }
 
     /// Folds each row of `branch_pages` pages of one height into a branch.
@@ -81,29 +115,30 @@ impl Pages {
         usage: &mut Usage,
     ) -> Result<(), leveret_log::Error> {
         let (mut start, mut end) = (UNFOLDED_PAGES, UNFOLDED_PAGES);
-        while let Some(page) = self.0.get(end) {
+        while let Some(page) = self.list.get(end) {
             if !matches!(page.residence, Residence::OnDisk) {
                 start = end + 1;
-            } else if page.height != self.0[start].height {
+            } else if page.height != self.list[start].height {
                 start = end;
             }
             end += 1;
             if end - start < branch_pages {
                 continue;
             }
-            let children: Vec<_> = self.0.drain(start..end).collect();
+            let children: Vec<_> = self.list.drain(start..end).collect();
             let mut contents = Vec::new();
             codec::encode(&children, &mut contents);
             let location = RecordKind::Branch.append(log, &contents)?;
             usage.hold(location);
             let branch = Page {
                 sequences: children[0].sequences.start..children[branch_pages - 1].sequences.end,
+                bodies: span(children.iter().map(|child| child.bodies.clone())),
                 pointer: location.into(),
                 height: children[0].height + 1,
                 live_count: 0,
                 residence: Residence::OnDisk,
             };
-            self.0.insert(start, branch);
+            self.list.insert(start, branch);
             (start, end) = (UNFOLDED_PAGES, UNFOLDED_PAGES);
         }
         Ok(())
@@ -114,7 +149,7 @@ impl Pages {
     pub fn evict_except_near(&mut self, sequence: Option<u64>) -> bool {
         let center = sequence.map(|sequence| self.index_from(sequence));
         let mut is_any_left = false;
-        for (index, page) in self.0.iter_mut().enumerate() {
+        for (index, page) in self.list.iter_mut().enumerate() {
             if let Residence::InMemory(_) = page.residence {
                 match center.is_some_and(|center| center.abs_diff(index) <= 1) {
                     true => is_any_left = true,
@@ -124,6 +159,10 @@ impl Pages {
         }
         is_any_left
     }
+}
+
+fn span(ranges: impl Iterator<Item = Range<u64>>) -> Range<u64> {
+    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
 }
 
 /// The entries whose numbers are in `sequences`.

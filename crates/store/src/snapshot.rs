@@ -36,14 +36,17 @@ pub(crate) struct Chain {
     pub records: Vec<Location>,
     /// How many of them hold the whole state.
     whole_count: usize,
+    /// How many queues and definitions that state had.
+    whole_objects: usize,
 }
 
 impl Chain {
-    /// The bytes of the whole state when it was last written, and of the changes since.
-    pub fn sizes(&self) -> (u64, u64) {
-        let sum = |records: &[Location]| records.iter().map(|it| u64::from(it.length)).sum();
+    /// About how many bytes the whole of `state` would take, and how many the changes have taken.
+    pub fn sizes(&self, state: &State) -> (u64, u64) {
+        let sum = |records: &[Location]| records.iter().map(|it| u64::from(it.length)).sum::<u64>();
         let (whole, changes) = self.records.split_at(self.whole_count);
-        (sum(whole), sum(changes))
+        let left = state.object_count().min(self.whole_objects) as u64;
+        (sum(whole) * left / self.whole_objects.max(1) as u64, sum(changes))
     }
 
     /// Adds what changed in `state`, or starts again with all of it.
@@ -88,7 +91,7 @@ impl Chain {
         put(Item::Timers(state.ledger.timers.save(is_whole)))?;
         put(Item::Counters(state.counters))?;
         if is_whole {
-            self.whole_count = self.records.len();
+            (self.whole_count, self.whole_objects) = (self.records.len(), state.object_count());
         }
         Ok(())
     }
@@ -131,7 +134,8 @@ impl Chain {
                 Item::Counters(counters) => {
                     state.counters = counters;
                     if self.whole_count == 0 {
-                        self.whole_count = self.records.len();
+                        (self.whole_count, self.whole_objects) =
+                            (self.records.len(), state.object_count());
                     }
                 }
             }

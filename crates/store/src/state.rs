@@ -30,12 +30,20 @@ impl Ledger {
         }
     }
 
+    /// Returns the length of the bodies.
     #[inline]
-    pub fn release(&mut self, queue: QueueId, entry: &Entry) {
-        self.usage.release(entry.body());
-        if entry.has_timer {
-            self.timers.remove(Timer::new(queue, *entry));
-        }
+    pub fn release<'a>(
+        &mut self,
+        queue: QueueId,
+        entries: impl IntoIterator<Item = &'a Entry>,
+    ) -> u64 {
+        entries.into_iter().fold(0, |bytes, entry| {
+            self.usage.release(entry.body());
+            if entry.has_timer {
+                self.timers.remove(Timer::new(queue, *entry));
+            }
+            bytes + u64::from(entry.body().length)
+        })
     }
 }
 
@@ -125,8 +133,12 @@ impl State {
         Some((index, &mut self.ledger))
     }
 
+    pub fn object_count(&self) -> usize {
+        self.queues.len() + self.definitions.len()
+    }
+
     pub fn forget_if_swept(&mut self, queue: QueueId) {
-        if self.queues.get(&queue).is_some_and(|it| it.is_deleted && it.pages.0.is_empty()) {
+        if self.queues.get(&queue).is_some_and(|it| it.is_deleted && it.pages.list.is_empty()) {
             self.queues.remove(&queue);
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use leveret_log::{Location, Log, Position, Protection};
 
 use crate::checkpoint::Newest;
-use crate::entry::{DefinitionId, Entry, QueueId};
+use crate::entry::{DefinitionId, Entry, Note, QueueId};
 use crate::error::Error;
 use crate::index::{Index, Lookup};
 use crate::journal::{Journal, Operation};
@@ -74,6 +74,11 @@ impl Store {
         id
     }
 
+    /// Replaces a definition's bytes.
+    pub fn redefine(&mut self, id: DefinitionId, definition: &[u8]) {
+        self.run(&Operation::Define(id, definition));
+    }
+
     /// Removes a definition.
     pub fn undefine(&mut self, id: DefinitionId) {
         self.run(&Operation::Undefine(id));
@@ -116,7 +121,20 @@ impl Store {
     /// Adds a message at the end of a queue.
     #[inline]
     pub fn enqueue(&mut self, queue: QueueId, body: Location, deadline: Timestamp) -> Entry {
-        let entry = self.index(queue).next_entry(body, deadline);
+        self.enqueue_noted(queue, body, deadline, Note::default())
+    }
+
+    /// Like [`Self::enqueue`], with a note. The body may also be that of an unsettled entry, which
+    /// moves a message without copying it.
+    #[inline]
+    pub fn enqueue_noted(
+        &mut self,
+        queue: QueueId,
+        body: Location,
+        deadline: Timestamp,
+        note: Note,
+    ) -> Entry {
+        let entry = self.index(queue).next_entry(body, deadline, note);
         self.run(&Operation::Enqueue(queue, entry));
         entry
     }
@@ -149,6 +167,13 @@ impl Store {
         })
     }
 
+    /// The unsettled entry whose body is at `body`. Start with `from` at 0, and keep it between
+    /// [`Lookup::Cold`] answers.
+    pub fn find_body(&mut self, queue: QueueId, body: Position, from: &mut u64) -> Lookup {
+        let index = self.state.queues.get_mut(&queue).expect("the queue exists");
+        index.find_body(body, from, |page| self.loads.wanted.push_back(Load::of_page(queue, page)))
+    }
+
     #[inline]
     fn look_up(&mut self, queue: QueueId, step: isize, pick: impl FnOnce(&Index) -> u64) -> Lookup {
         let index = self.state.queues.get_mut(&queue).expect("the queue exists");
@@ -159,6 +184,11 @@ impl Store {
     /// How many messages a queue holds.
     pub fn message_count(&self, queue: QueueId) -> u64 {
         self.index(queue).unsettled_count()
+    }
+
+    /// The length of the bodies that a queue holds. It is not known while a sweep of it is due.
+    pub fn body_bytes(&self, queue: QueueId) -> Option<u64> {
+        self.index(queue).unsettled_bytes()
     }
 
     /// The number that a queue's next message will get.

@@ -37,3 +37,9 @@ impl From<SystemTime> for Timestamp {
         Self(0).after(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
     }
 }
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        Self::UNIX_EPOCH + Duration::from_micros(time.0)
+    }
+}

@@ -2,7 +2,7 @@
 
 use leveret_log::disk::SimulatedDisk;
 use leveret_log::{Position, Protection};
-use leveret_store::Timestamp;
+use leveret_store::{Note, Timestamp};
 
 use crate::support::*;
 
@@ -23,7 +23,9 @@ fn every_record_kind_keeps_its_bytes() {
             if number < 4 { Timestamp(9 - number) } else { Timestamp::NEVER },
         );
     }
-    send(&mut store, queue, b"abc", Timestamp(300));
+    let last = send(&mut store, queue, b"abc", Timestamp(300));
+    let note = Note { time: Timestamp(77), attempts: 3, lane: 2 };
+    store.enqueue_noted(queue, last.body(), Timestamp::NEVER, note);
     store.settle(queue, 5..6);
     store.mark_delivered(queue, 3);
     store.delete_queue(other);

@@ -166,6 +166,16 @@ impl Run {
                         numbers().nth(from as usize),
                     ];
                     assert_eq!(found.map(|entry| entry.map(|it| it.sequence)), expected);
+                    for entry in found.into_iter().flatten() {
+                        let mut from = 0;
+                        assert_eq!(
+                            find(store, |it| it.find_body(queue, entry.body().position, &mut from)),
+                            Some(entry)
+                        );
+                    }
+                    let bytes =
+                        self.model.queues[&queue].values().map(|(body, _)| body.len() as u64).sum();
+                    assert!(store.body_bytes(queue).is_none_or(|it| it == bytes));
                 }
             }
             Action::FireTimers(now) => self.fire_timers(Timestamp(*now)),

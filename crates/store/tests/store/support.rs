@@ -39,7 +39,7 @@ pub fn checkpoint(store: &mut Store) {
     store.begin_checkpoint().unwrap().publish().unwrap();
 }
 
-pub fn find(store: &mut Store, look: impl Fn(&mut Store) -> Lookup) -> Option<Entry> {
+pub fn find(store: &mut Store, mut look: impl FnMut(&mut Store) -> Lookup) -> Option<Entry> {
     for _ in 0..100 {
         match look(store) {
             Lookup::Found(entry) => return Some(entry),
