@@ -2,11 +2,14 @@
 
 use std::fmt;
 
-use leveret_store::QueueId;
+use leveret_store::{QueueId, codec};
 use serde::{Deserialize, Serialize};
 
 use crate::fields::Table;
 use crate::routing::ExchangeKind;
+
+/// The argument that names a custom exchange's matcher.
+pub(crate) const MATCHER: &str = "x-matcher";
 
 /// A queue or an exchange, by name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,6 +67,11 @@ impl ExchangeSpec {
         let (name, arguments) = (name.into(), Table::new());
         Self { name, kind, durable: true, auto_delete: false, internal: false, arguments }
     }
+
+    /// The name of a custom exchange's matcher.
+    pub(crate) fn matcher(&self) -> &str {
+        self.arguments.get(MATCHER).and_then(|name| name.as_str()).unwrap_or_default()
+    }
 }
 
 /// A route from an exchange to a queue or another exchange. It is durable if both ends are.
@@ -85,12 +93,20 @@ pub(crate) enum Definition {
     Queue(QueueId, QueueSpec),
     Exchange(ExchangeSpec),
     Binding(Binding),
+    /// A stream, one of its readers, and where that will resume.
+    Offset(QueueId, String, u64),
+}
+
+impl Definition {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        codec::encode(self, &mut bytes);
+        bytes
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use leveret_store::codec;
-
     use super::*;
 
     /// A change here is a change of format.
@@ -104,8 +120,10 @@ mod tests {
             ExchangeKind::Fanout,
             ExchangeKind::Topic,
             ExchangeKind::Headers,
+            ExchangeKind::Custom,
         ];
         let mut cases = vec![
+            (Definition::Offset(QueueId(2), "r".into(), 9), b"\x03\x02\x01r\x09".to_vec()),
             (
                 Definition::Queue(QueueId(300), queue),
                 b"\0\xfb\x2c\x01\x01q\x01\0\0\x08\0\0\0\x04\x01aB\x07".to_vec(),
@@ -120,9 +138,7 @@ mod tests {
             (Definition::Exchange(ExchangeSpec::durable("e", kind)), bytes)
         }));
         for (definition, bytes) in cases {
-            let mut encoded = Vec::new();
-            codec::encode(&definition, &mut encoded);
-            assert_eq!(encoded, bytes);
+            assert_eq!(definition.to_bytes(), bytes);
             assert_eq!(codec::decode(&mut &bytes[..]), Some(definition));
         }
     }

@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use crate::definition::{ExchangeSpec, QueueSpec, Resource};
+use crate::definition::{ExchangeSpec, MATCHER, QueueSpec, Resource};
 use crate::error::Refusal;
 use crate::fields::{Table, Value};
-use crate::settings::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, MESSAGE_TTL, QUEUE_TYPE};
+use crate::settings::{self, QUEUE_TYPE};
 
 /// The flag or argument, as received and as it is.
 type Difference = (&'static str, String, String);
@@ -13,7 +13,15 @@ type Difference = (&'static str, String, String);
 pub(crate) fn check_queue(received: &QueueSpec, current: &QueueSpec) -> Result<(), Refusal> {
     let queue_type =
         |spec: &QueueSpec| spec.arguments.get(QUEUE_TYPE).map_or("classic".into(), show);
-    let arguments = [MESSAGE_TTL, DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY];
+    let arguments = [
+        settings::MESSAGE_TTL,
+        settings::DEAD_LETTER_EXCHANGE,
+        settings::DEAD_LETTER_ROUTING_KEY,
+        settings::MAX_LENGTH_BYTES,
+        settings::MAX_PRIORITY,
+        settings::MAX_AGE,
+        settings::LANES,
+    ];
     let difference = flag("durable", received.durable, current.durable)
         .filter(|_| !current.exclusive)
         .or_else(|| flag("auto_delete", received.auto_delete, current.auto_delete))
@@ -33,7 +41,8 @@ pub(crate) fn check_exchange(
     let difference = flag("type", received.kind, current.kind)
         .or_else(|| flag("durable", received.durable, current.durable))
         .or_else(|| flag("auto_delete", received.auto_delete, current.auto_delete))
-        .or_else(|| flag("internal", received.internal, current.internal));
+        .or_else(|| flag("internal", received.internal, current.internal))
+        .or_else(|| flag(MATCHER, received.matcher(), current.matcher()));
     refuse(difference, || Resource::Exchange(current.name.clone()))
 }
 

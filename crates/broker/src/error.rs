@@ -1,36 +1,103 @@
-//! The two ways in which a command goes wrong: it is refused, or the engine has stopped.
+//! What can go wrong, shaped by what the caller does next.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::definition::Resource;
 use crate::fields::DecodeError;
 use crate::routing::BindingError;
 
-/// The engine cannot start or go on.
+/// What can go wrong.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The data directory could not be opened, read or written.
+    /// The call was refused and changed nothing. The broker goes on.
     #[error(transparent)]
-    Storage(#[from] leveret_store::Error),
-    /// A stored declaration has a good checksum, but is not what the broker would have written.
-    #[error("stored declaration {0} was not written by this broker")]
+    Refused(Refusal),
+    /// The queue or stream of this name was closed, discarded or deleted.
+    #[error("the queue '{0}' is closed")]
+    QueueClosed(String),
+    /// The delivery's lease ran out, so the message has gone back to its queue.
+    #[error("the delivery's lease has run out")]
+    LeaseExpired,
+    /// Retention dropped messages before this reader got to them. Its next read goes on after them.
+    #[error(
+        "the stream dropped {missed} messages before they were read; it goes on at offset {resume_at}"
+    )]
+    Overtaken {
+        /// How many were dropped.
+        missed: u64,
+        /// The offset of the next message.
+        resume_at: u64,
+    },
+    /// A typed queue's value could not be encoded or decoded.
+    #[error("cannot {action} a typed message: {cause}")]
+    Format {
+        /// `encode` or `decode`.
+        action: &'static str,
+        /// What the format said.
+        cause: Arc<dyn std::error::Error + Send + Sync>,
+    },
+    /// No callback of this name is running.
+    #[error("there is no callback '{0}'")]
+    NoCallback(String),
+    /// A queue cannot be its own subscriber.
+    #[error("the queue '{0}' cannot subscribe to itself")]
+    SelfSubscription(String),
+    /// The handle or the delivery belongs to another broker.
+    #[error("a transaction or a batch cannot span two brokers")]
+    OtherBroker,
+    /// A matcher or a lane picker called into a broker.
+    #[error("a matcher or lane picker cannot call the broker")]
+    CalledFromHook,
+    /// Another program, or another [`Broker`](crate::Broker), has this directory open.
+    #[error("{}", leveret_log::Error::Locked(.0.clone()))]
+    Locked(PathBuf),
+    /// The data directory could not be opened, read or written. After a failed write or sync every
+    /// call fails this way, until the directory is opened again.
+    #[error(transparent)]
+    Storage(leveret_store::Error),
+    /// The directory has a declaration that no broker wrote. It may be a deque's.
+    #[error("the directory is not a broker's: stored declaration {0} is of an unknown kind")]
     MalformedDefinition(u64),
-    /// A background thread could not be started.
-    #[error("cannot start a thread: {0}")]
-    Thread(Arc<io::Error>),
+    /// A thread or a temporary directory could not be made.
+    #[error("cannot {0}: {1}")]
+    System(&'static str, Arc<io::Error>),
     /// A panic left the state half changed. What was confirmed is safe on the disk.
-    #[error("the engine stopped after a panic")]
+    #[error("the broker stopped after a panic")]
     Panicked,
-    /// The engine was closed.
-    #[error("the engine is closed")]
+    /// The broker was shut down.
+    #[error("the broker is closed")]
     Closed,
+}
+
+impl From<leveret_store::Error> for Error {
+    fn from(error: leveret_store::Error) -> Self {
+        match error {
+            leveret_store::Error::Log(leveret_log::Error::Locked(directory)) => {
+                Self::Locked(directory)
+            }
+            leveret_store::Error::Log(leveret_log::Error::Closed) => Self::Closed,
+            error => Self::Storage(error),
+        }
+    }
 }
 
 impl From<leveret_log::Error> for Error {
     fn from(error: leveret_log::Error) -> Self {
-        Self::Storage(error.into())
+        leveret_store::Error::from(error).into()
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Storage(error) => error.into(),
+            // The library names only tags that it was given, and those go only with their leases.
+            Refusal::UnknownDeliveryTag(_) => Self::LeaseExpired,
+            refusal => Self::Refused(refusal),
+        }
     }
 }
 
@@ -58,9 +125,12 @@ pub enum Refusal {
     /// The default exchange can only be published to.
     #[error("operation not permitted on the default exchange")]
     DefaultExchange,
-    /// New exchanges may not start with `amq.`.
-    #[error("exchange name '{0}' contains reserved prefix 'amq.*'")]
-    ReservedName(String),
+    /// A new queue or exchange, whichever the first field says, may not start with `amq.`.
+    #[error("{0} name '{1}' contains reserved prefix 'amq.*'")]
+    ReservedName(&'static str, String),
+    /// A queue needs a name.
+    #[error("a queue's name cannot be empty")]
+    EmptyName,
     /// The `amq.` exchanges always exist.
     #[error("deletion of system {0} not allowed")]
     SystemExchange(Resource),
@@ -105,7 +175,7 @@ pub enum Refusal {
     /// A message's properties do not parse.
     #[error("malformed message properties: {0}")]
     MalformedProperties(DecodeError),
-    /// An exchange's name or a routing key is over 255 bytes.
+    /// A name or a key is over 255 bytes.
     #[error("a name or routing key of {0} bytes is longer than 255")]
     NameTooLong(usize),
     /// A message's body is over the limit.
@@ -116,9 +186,38 @@ pub enum Refusal {
         /// The limit.
         limit: u64,
     },
+    /// A message's headers would not fit in an AMQP frame.
+    #[error("headers of {bytes} bytes are over the limit of {limit}")]
+    HeadersTooLarge {
+        /// The size of the encoded properties.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
     /// The session has no unacked delivery with this tag.
     #[error("unknown delivery tag {0}")]
     UnknownDeliveryTag(u64),
+    /// A batch or a transaction would enqueue and ack more than this many messages.
+    #[error("one batch or transaction may enqueue and ack {0} messages at most")]
+    TooManyChanges(usize),
+    /// A stream has readers. It cannot be consumed or purged as a queue.
+    #[error("{0} is a stream, which only the library's stream readers can read")]
+    IsStream(Resource),
+    /// A queue cannot be opened as a stream.
+    #[error("{0} is not a stream")]
+    NotStream(Resource),
+    /// The broker was opened without the matcher of this name.
+    #[error("{0} needs the matcher '{1}', which this program has not registered")]
+    NoMatcher(Resource, String),
+    /// The queue has lanes, and has not been given the function that picks them since the open.
+    #[error("{0} needs the function that picks its lanes, which this program has not given it")]
+    NoLanePicker(Resource),
+    /// The function picked a lane that the queue does not have.
+    #[error("{0} has no lane {1}")]
+    NoSuchLane(Resource, usize),
+    /// A matcher or a lane picker panicked.
+    #[error("the matcher or lane picker of {0} panicked")]
+    HookPanicked(Resource),
     /// The log did not take the write.
     #[error(transparent)]
     Storage(#[from] leveret_store::Error),

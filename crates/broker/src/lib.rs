@@ -1,7 +1,31 @@
-//! A durable, log-structured message queue: exchanges, queues, expiry and dead letters.
+//! A durable message queue that lives in your program, as SQLite does.
 //!
-//! [`engine`] is the interface that protocols are built on.
+//! ```
+//! # let directory = tempfile::tempdir().unwrap();
+//! let broker = leveret::Broker::open(&directory)?;
+//! let jobs = broker.queue("jobs")?;
+//! jobs.send("resize photo 17")?; // On the disk when this returns.
+//!
+//! let job = jobs.recv()?;
+//! assert_eq!(job.body(), b"resize photo 17");
+//! job.ack()?;
+//! # Ok::<(), leveret::Error>(())
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | open a directory, and list, create or delete queues | [`Broker`], [`Builder`] |
+//! | send and receive bytes | [`Queue`], [`Message`], [`Delivery`] |
+//! | send and receive serde types | [`TypedQueue`] |
+//! | ack and send atomically | [`Transaction`] |
+//! | route to queues, exchanges and callbacks | [`Exchange`], [`Callback`], [`Matcher`] |
+//! | keep messages for many readers | [`Stream`], [`StreamReader`] |
+//! | test without waiting | [`Broker::temporary`], [`Clock`] |
+//! | build a protocol on the same broker | [`engine`] |
+//!
+//! Calls block. The `tokio` feature adds an `_async` twin for each one that sends or receives.
 
+mod api;
 mod clock;
 mod death;
 mod definition;
@@ -9,6 +33,7 @@ pub mod engine;
 mod equivalence;
 mod error;
 pub mod fields;
+mod hooks;
 mod machine;
 mod message;
 mod routing;
@@ -16,8 +41,18 @@ mod settings;
 #[cfg(test)]
 mod testing;
 
+pub use api::*;
 pub use clock::Clock;
-pub use definition::{Binding, ExchangeSpec, QueueSpec, Resource};
+pub use definition::Resource;
 pub use error::{Error, Refusal};
-pub use leveret_store::{Recovery, Timestamp};
+pub use hooks::{BindingView, Matcher};
+pub use leveret_log::{Damage, Error as LogError, TornTail};
+pub use leveret_store::{Error as StoreError, Recovery, Timestamp};
+pub use machine::QueueCounts;
+pub use message::MessageView;
 pub use routing::{BindingError, ExchangeKind, UnknownExchangeKind};
+pub use settings::Lane;
+
+/// Runs the examples in the README and the manual as tests.
+#[cfg(doctest)]
+mod manual;

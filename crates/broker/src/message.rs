@@ -1,9 +1,9 @@
 //! A message as it is published and as the log holds it.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use leveret_log::Location;
-use leveret_store::Store;
+use leveret_store::{QueueId, Store};
 
 use crate::death::Origin;
 use crate::error::Refusal;
@@ -11,7 +11,7 @@ use crate::fields::{Decoder, Properties, SHORT_STRING_BYTES_MAX, TableView};
 
 /// A message, borrowed from a socket's buffer or from the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Message<'a> {
+pub struct MessageView<'a> {
     /// The exchange that it was sent to. The default exchange's name is empty.
     pub exchange: &'a [u8],
     /// Its routing key.
@@ -25,7 +25,27 @@ pub struct Message<'a> {
 /// The first byte of a stored message is its origin's place in this list.
 const ORIGINS: [Origin; 3] = [Origin::Published, Origin::DeadLettered, Origin::Rerouted];
 
-impl<'a> Message<'a> {
+impl<'a> MessageView<'a> {
+    /// Its properties, parsed. Those of a message that a broker has accepted always parse.
+    pub fn parsed_properties(&self) -> Properties<'a> {
+        Properties::parse(self.properties).unwrap_or_default()
+    }
+
+    /// Its headers.
+    pub fn headers(&self) -> TableView<'a> {
+        self.parsed_properties().headers.unwrap_or_default()
+    }
+
+    /// Its priority, which is 0 unless it was given one.
+    pub fn priority(&self) -> u8 {
+        self.parsed_properties().priority.unwrap_or(0)
+    }
+
+    /// The timestamp that it was given, in whole seconds.
+    pub fn timestamp(&self) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(self.parsed_properties().timestamp?))
+    }
+
     /// Reads the record at a [`Delivery`](crate::engine::Delivery)'s location.
     #[inline]
     pub fn from_record(record: &'a [u8]) -> Option<Self> {
@@ -64,16 +84,21 @@ impl<'a> Message<'a> {
 /// Making one needs no engine, so it happens outside the lock.
 #[derive(Clone, Copy, Debug)]
 pub struct Publication<'a> {
-    pub(crate) message: Message<'a>,
+    pub(crate) message: MessageView<'a>,
     pub(crate) headers: Option<TableView<'a>>,
     pub(crate) ttl: Option<Duration>,
     pub(crate) is_persistent: bool,
+    pub(crate) priority: u8,
+    /// How long it stays hidden. Its time to live starts after that.
+    pub(crate) delay: Option<Duration>,
+    /// The one queue that it goes to, whatever its exchange and routing key are.
+    pub(crate) queue: Option<QueueId>,
 }
 
 impl<'a> Publication<'a> {
     /// Checks `message`.
     #[inline]
-    pub fn new(message: Message<'a>) -> Result<Self, Refusal> {
+    pub fn new(message: MessageView<'a>) -> Result<Self, Refusal> {
         let longest = message.exchange.len().max(message.routing_key.len());
         if longest > SHORT_STRING_BYTES_MAX {
             return Err(Refusal::NameTooLong(longest));
@@ -86,11 +111,14 @@ impl<'a> Publication<'a> {
             headers: properties.headers,
             ttl,
             is_persistent: properties.is_persistent(),
+            priority: properties.priority.unwrap_or(0),
+            delay: None,
+            queue: None,
         })
     }
 
     /// The message.
-    pub fn message(&self) -> &Message<'a> {
+    pub fn message(&self) -> &MessageView<'a> {
         &self.message
     }
 }

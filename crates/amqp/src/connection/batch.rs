@@ -3,8 +3,8 @@
 //! A batch is any number of publishes and acks, and then at most one other thing. Only that last
 //! thing can open or close a channel on purpose, so frames are parsed against the right state.
 
-use leveret::Refusal;
-use leveret::engine::{Message, Outcome, Publication};
+use leveret::engine::{Outcome, Publication};
+use leveret::{MessageView, Refusal};
 
 use super::Connection;
 use super::content::{self, Assembly, Following, PUBLISH};
@@ -41,7 +41,7 @@ enum Parsed<'a> {
     Incomplete,
 }
 
-pub(super) fn publish(message: Message<'_>, mandatory: bool) -> Result<Command<'_>, Exception> {
+pub(super) fn publish(message: MessageView<'_>, mandatory: bool) -> Result<Command<'_>, Exception> {
     let refused = |refusal: Refusal| Exception::from(refusal).during(PUBLISH);
     Ok(Command::Publish { publication: Publication::new(message).map_err(refused)?, mandatory })
 }
@@ -122,7 +122,7 @@ impl Connection {
                 match content::following(rest, frame.channel, self.terms.frame_max) {
                     Following::Whole(properties, body, length) => {
                         *rest = &rest[length..];
-                        publish(Message { exchange, routing_key, properties, body }, mandatory)?
+                        publish(MessageView { exchange, routing_key, properties, body }, mandatory)?
                     }
                     Following::Incomplete => return Ok(Parsed::Incomplete),
                     Following::Other => {

@@ -1,7 +1,6 @@
 //! Putting a published message together from its method, header and body frames.
 
-use leveret::Refusal;
-use leveret::engine::Message;
+use leveret::{MessageView, Refusal};
 
 use super::exception::{Exception, unexpected_frame};
 use crate::codec::{BASIC_CLASS, ContentHeader, Frame, FrameKind, MethodId, ReplyCode};
@@ -77,8 +76,8 @@ impl Assembly {
         self.body_size == Some(self.body.len() as u64)
     }
 
-    pub fn message(&self) -> Message<'_> {
-        Message {
+    pub fn message(&self) -> MessageView<'_> {
+        MessageView {
             exchange: &self.exchange,
             routing_key: &self.routing_key,
             properties: &self.properties,

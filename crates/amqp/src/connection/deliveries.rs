@@ -8,9 +8,9 @@ use std::mem;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use leveret::MessageView;
 use leveret::engine::{
-    ClientId, ConsumerId, Core, Delivery, Engine, Event, Location, Message, Outcome, Reader,
-    SessionId,
+    ClientId, ConsumerId, Core, Delivery, Engine, Event, Location, Outcome, Reader, SessionId,
 };
 
 use super::exception::Exception;
@@ -213,8 +213,8 @@ impl Connection {
         };
         let unreadable =
             || Exception::new(ReplyCode::InternalError, "a stored message is malformed");
-        let message = Message::from_record(record).ok_or_else(unreadable)?;
-        let Message { exchange, routing_key, .. } = message;
+        let message = MessageView::from_record(record).ok_or_else(unreadable)?;
+        let MessageView { exchange, routing_key, .. } = message;
         let Delivery { tag: delivery_tag, redelivered, .. } = delivery;
         let method = match outgoing {
             Outgoing::Fetched(_, message_count) => {

@@ -49,7 +49,7 @@ impl From<Refusal> for Exception {
             Refusal::Locked(_) => ReplyCode::ResourceLocked,
             Refusal::InExclusiveUse(_)
             | Refusal::DefaultExchange
-            | Refusal::ReservedName(_)
+            | Refusal::ReservedName(..)
             | Refusal::SystemExchange(_)
             | Refusal::InternalExchange(_) => ReplyCode::AccessRefused,
             Refusal::InUse(_)
@@ -60,8 +60,17 @@ impl From<Refusal> for Exception {
             | Refusal::InvalidBinding(_)
             | Refusal::InvalidExpiration(_)
             | Refusal::NameTooLong(_)
+            | Refusal::EmptyName
+            | Refusal::HeadersTooLarge { .. }
+            | Refusal::TooManyChanges(_)
+            | Refusal::NotStream(_)
+            | Refusal::NoMatcher(..)
+            | Refusal::NoLanePicker(_)
+            | Refusal::NoSuchLane(..)
+            | Refusal::HookPanicked(_)
             | Refusal::TooLarge { .. }
             | Refusal::UnknownDeliveryTag(_) => ReplyCode::PreconditionFailed,
+            Refusal::IsStream(_) => ReplyCode::NotImplemented,
             Refusal::MalformedProperties(_) => ReplyCode::FrameError,
             Refusal::Storage(error) => return leveret::Error::from(error).into(),
         };

@@ -5,7 +5,7 @@ use std::io::IoSlice;
 use std::{iter, mem};
 
 use bytes::{Buf, Bytes};
-use leveret::engine::Message;
+use leveret::MessageView;
 
 use crate::codec::{
     BASIC_CLASS, ContentHeader, FRAME_OVERHEAD_BYTES, Method, encode_body_end, encode_body_start,
@@ -63,7 +63,7 @@ impl Output {
         &mut self,
         channel: u16,
         method: Method<'_>,
-        message: &Message<'_>,
+        message: &MessageView<'_>,
         frame_max: u32,
     ) {
         let before = self.remaining();
@@ -77,7 +77,7 @@ impl Output {
         &mut self,
         channel: u16,
         method: Method<'_>,
-        message: &Message<'_>,
+        message: &MessageView<'_>,
         record: Option<&Bytes>,
         frame_max: u32,
     ) {

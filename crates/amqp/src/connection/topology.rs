@@ -1,8 +1,8 @@
 //! The methods of the exchange and queue classes.
 
-use leveret::engine::{Core, DeleteIf};
+use leveret::engine::{Binding, Core, DeleteIf, ExchangeSpec, QueueSpec};
 use leveret::fields::TableView;
-use leveret::{Binding, ExchangeSpec, QueueSpec, Resource};
+use leveret::{Refusal, Resource};
 
 use super::Connection;
 use super::exception::Exception;
@@ -170,10 +170,7 @@ fn binding(
 fn new_queue_name(requested: &[u8]) -> Result<String, Exception> {
     match name(requested)? {
         name if name.is_empty() => Ok(names::generate("amq.gen-")),
-        name if name.starts_with("amq.") => {
-            let detail = format!("queue name '{name}' contains reserved prefix 'amq.*'");
-            Err(Exception::new(ReplyCode::AccessRefused, detail))
-        }
+        name if name.starts_with("amq.") => Err(Refusal::ReservedName("queue", name).into()),
         name => Ok(name),
     }
 }

@@ -2,7 +2,8 @@
 
 use std::mem;
 
-use leveret::engine::{ClientId, Core, Message, Position};
+use leveret::MessageView;
+use leveret::engine::{ClientId, Core, Position};
 
 use super::batch::{self, Batch, Command, Last};
 use super::content::PUBLISH;
@@ -14,7 +15,7 @@ use crate::codec::{Method, ReplyCode};
 /// What a trip leaves to be done outside the engine.
 #[derive(Default)]
 struct Effects<'a> {
-    unroutable: Vec<(u16, Message<'a>)>,
+    unroutable: Vec<(u16, MessageView<'a>)>,
     has_published: bool,
     after: After,
 }
@@ -73,7 +74,7 @@ impl Connection {
         for (channel, message) in &effects.unroutable {
             let (reply_code, reply_text) =
                 (ReplyCode::NoRoute.number(), ReplyCode::NoRoute.name().as_bytes());
-            let Message { exchange, routing_key, .. } = *message;
+            let MessageView { exchange, routing_key, .. } = *message;
             let method = Method::BasicReturn { reply_code, reply_text, exchange, routing_key };
             self.output.send_back(*channel, method, message, self.terms.frame_max);
         }

@@ -27,8 +27,7 @@ pub struct Engine(Arc<Owner>);
 struct Owner {
     shared: Arc<Shared>,
     max_body_bytes: u64,
-    /// Locked throughout a close, or background work that the owner runs, since only one thread at
-    /// a time may do those.
+    /// Locked throughout a close.
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -38,10 +37,17 @@ impl Engine {
         let (has_threads, max_body_bytes) =
             (options.store.log.sync_thread, options.body_limit_bytes());
         let (store, recovery) = Store::open(directory, options.store)?;
-        let shared = Arc::new(Shared::new(Core::restore(store, max_body_bytes)?, options.clock));
+        let shared = Arc::new(Shared::new(
+            Core::restore(store, max_body_bytes, options.matchers)?,
+            options.clock,
+        ));
         let engine = Self(Arc::new(Owner { shared, max_body_bytes, threads: Mutex::default() }));
         engine.run(|_| ())?;
         if has_threads {
+            // So that what came due while the broker was down is there for the first call.
+            engine.run_chores()?;
+            let shared = &engine.0.shared;
+            shared.clock.add_follower(Arc::downgrade(shared) as _);
             engine.spawn("leveret-pump", |shared| {
                 Ok(shared.await_chore() && shared.run_chores().map(|_| true)?)
             })?;
@@ -74,7 +80,10 @@ impl Engine {
                 }
             }
         });
-        self.0.threads.lock().push(thread.map_err(|error| Error::Thread(error.into()))?);
+        self.0
+            .threads
+            .lock()
+            .push(thread.map_err(|error| Error::System("start a thread", error.into()))?);
         Ok(())
     }
 
@@ -112,14 +121,17 @@ impl Engine {
     /// For an engine without threads: loads pages, fires timers and moves dead letters, for one
     /// bounded round. Returns whether more is due.
     pub fn run_chores(&self) -> Result<bool, Error> {
-        let threads = self.0.threads.lock();
-        if threads.is_empty() { self.0.shared.run_chores() } else { Ok(false) }
+        self.0.shared.run_chores()
+    }
+
+    /// Moves the dead letters that are waiting, so that a caller sees its own rejection's effect.
+    pub(crate) fn move_dead_letters(&self) -> Result<(), Error> {
+        self.0.shared.move_dying().map(drop)
     }
 
     /// For an engine without threads: sweeps, and takes a checkpoint if that is needed or useful.
     pub fn tidy(&self) -> Result<(), Error> {
-        let threads = self.0.threads.lock();
-        if threads.is_empty() { self.0.shared.tidy() } else { Ok(()) }
+        self.0.shared.tidy()
     }
 
     /// Ready, with the reason, once the engine has stopped.
@@ -147,11 +159,9 @@ impl Owner {
         shared.end_threads(shared.guarded.lock());
         // A thread that panicked has stopped the engine, and that is reported below.
         threads.drain(..).for_each(|thread| drop(thread.join()));
-        while let Ok((dying, _)) = shared.run(|core| core.dying_records())
-            && !dying.is_empty()
-            && shared.move_dead_letters(dying).is_ok()
-        {}
+        while shared.move_dying().unwrap_or(false) {}
 
+        let _no_checkpoint = shared.tidy_turn.lock();
         let mut guard = shared.guarded.lock();
         let outcome = match guard.stopped.clone() {
             None => guard.core.close().map_err(Error::from),

@@ -38,6 +38,7 @@ impl Shared {
 
     /// One round: a sweep, and a checkpoint if it is needed or useful.
     pub(super) fn tidy(&self) -> Result<(), Error> {
+        let _turn = self.tidy_turn.lock();
         while let (Some(load), _) = self.run(|core| core.store.next_sweep())? {
             self.load(load)?;
             self.checkpoint_if(|store| store.needs_checkpoint())?;

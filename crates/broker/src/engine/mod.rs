@@ -6,12 +6,12 @@
 //! ```
 //! use std::task::Waker;
 //!
-//! use leveret::QueueSpec;
-//! use leveret::engine::{Engine, Fetched, Message, Options, Publication};
+//! use leveret::MessageView;
+//! use leveret::engine::{Engine, Fetched, Options, Publication, QueueSpec};
 //!
 //! # let directory = tempfile::tempdir()?;
 //! let (engine, _recovery) = Engine::open(directory.path(), Options::default())?;
-//! let message = Message { exchange: b"", routing_key: b"jobs", properties: &[0, 0], body: b"hi" };
+//! let message = MessageView { exchange: b"", routing_key: b"jobs", properties: &[0, 0], body: b"hi" };
 //! let publication = Publication::new(message)?;
 //!
 //! let (fetched, commit) = engine.run(|core| {
@@ -25,7 +25,7 @@
 //!
 //! let Fetched::Message(delivery, _) = fetched? else { panic!("it was just published") };
 //! let record = engine.read(&mut engine.log().reader(), delivery.record)?;
-//! assert_eq!(record.as_deref().and_then(Message::from_record), Some(message));
+//! assert_eq!(record.as_deref().and_then(MessageView::from_record), Some(message));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -39,8 +39,9 @@ pub use handle::Engine;
 pub use leveret_log::{Location, Log, Position, Reader};
 pub use options::Options;
 
+pub use crate::definition::{Binding, ExchangeSpec, QueueSpec};
 pub use crate::machine::{
     ClientId, Commit, ConsumerId, ConsumerSpec, Core, DeleteIf, Delivery, Event, Fetched, Outcome,
-    QueueCounts, Routed, SessionId,
+    Routed, SessionId,
 };
-pub use crate::message::{Message, Publication};
+pub use crate::message::Publication;

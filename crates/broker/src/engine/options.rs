@@ -1,6 +1,7 @@
 //! Settings for opening an engine.
 
 use crate::clock::Clock;
+use crate::hooks::Matchers;
 
 /// Leaves room in a record for properties, and for the headers that dead-lettering adds.
 const BODY_BYTES_CEILING: u64 = 500 << 20;
@@ -17,11 +18,17 @@ pub struct Options {
     /// threads either, and its owner calls [`Engine::run_chores`](super::Engine::run_chores) and
     /// [`Engine::tidy`](super::Engine::tidy).
     pub store: leveret_store::Options,
+    pub(crate) matchers: Matchers,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { max_body_bytes: 128 << 20, clock: Clock::default(), store: Default::default() }
+        Self {
+            max_body_bytes: 128 << 20,
+            clock: Clock::default(),
+            store: Default::default(),
+            matchers: Matchers::default(),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use leveret_store::{Load, Timestamp};
 
 use super::shared::Shared;
+use crate::clock::Follower;
 use crate::error::Error;
 
 /// While a timer is set, the pump looks at the clock this often, in case it has jumped.
@@ -33,6 +34,7 @@ impl Shared {
 
     /// One bounded round of chores. Returns whether another is due at once.
     pub(super) fn run_chores(&self) -> Result<bool, Error> {
+        let _turn = self.chore_turn.lock();
         // Pages first, since one of them may hold the earliest deadline.
         for _ in 0..LOADS_PER_ROUND {
             let (Some(load), _) = self.run(|core| core.store.next_load())? else { break };
@@ -48,13 +50,24 @@ impl Shared {
 
     pub(super) fn load(&self, load: Load) -> Result<(), Error> {
         let loaded = load.run(&mut self.log.reader());
+        // The housekeeper must wake to evict it, even if nothing is written.
+        self.guarded.lock().is_changed = true;
         self.try_run(|core| {
-            core.store.install(loaded)?.into_iter().for_each(|queue| core.retry(queue));
+            core.store.install(loaded)?.into_iter().for_each(|queue| core.resume(queue));
             Ok(())
         })
     }
 
-    pub(super) fn move_dead_letters(&self, dying: Vec<leveret_log::Location>) -> Result<(), Error> {
+    /// Moves the messages that have died by now, or as many as one round takes. Returns whether
+    /// there were any.
+    pub(super) fn move_dying(&self) -> Result<bool, Error> {
+        let _turn = self.chore_turn.lock();
+        let (dying, _) = self.run(|core| core.dying_records())?;
+        let is_any = !dying.is_empty();
+        self.move_dead_letters(dying).map(|()| is_any)
+    }
+
+    fn move_dead_letters(&self, dying: Vec<leveret_log::Location>) -> Result<(), Error> {
         if dying.is_empty() {
             return Ok(());
         }
@@ -67,5 +80,12 @@ impl Shared {
         self.try_run(|core| {
             records.iter().try_for_each(|record| core.dead_letter(record.as_deref()))
         })
+    }
+}
+
+impl Follower for Shared {
+    fn catch_up(&self) {
+        // A failure shows in the next call that is made.
+        while self.run_chores().unwrap_or(false) {}
     }
 }

@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::clock::Clock;
 use crate::error::Error;
+use crate::hooks;
 use crate::machine::{Commit, Core};
 
 /// What would wake the housekeeper.
@@ -40,6 +41,9 @@ pub(super) struct Shared {
     pub guarded: Mutex<Guarded>,
     pub log: Log,
     pub clock: Clock,
+    /// Held throughout a round of chores, and of tidying. Each is one thread's job at a time.
+    pub chore_turn: Mutex<()>,
+    pub tidy_turn: Mutex<()>,
     pub pump_signal: Condvar,
     pub housekeeper_signal: Condvar,
     pub damaged_count: AtomicU64,
@@ -71,6 +75,8 @@ impl Shared {
                 last_commit: Commit::default(),
             }),
             clock,
+            chore_turn: Mutex::default(),
+            tidy_turn: Mutex::default(),
             pump_signal: Condvar::new(),
             housekeeper_signal: Condvar::new(),
             damaged_count: AtomicU64::new(0),
@@ -78,6 +84,9 @@ impl Shared {
     }
 
     pub fn run<T>(&self, commands: impl FnOnce(&mut Core) -> T) -> Result<(T, Commit), Error> {
+        if hooks::is_running() {
+            return Err(Error::CalledFromHook);
+        }
         // A trip that a destructor makes during some other panic is no reason to stop.
         let _on_panic = (!std::thread::panicking()).then(|| StopOnPanic(self));
         let mut guard = self.guarded.lock();
@@ -109,8 +118,8 @@ impl Shared {
         if signal_housekeeper {
             guarded.housekeeper = Housekeeper::Working;
         }
-        let wakers = guarded.core.take_wakers();
-        drop(guard);
+        let (wakers, retired) = (guarded.core.take_wakers(), guarded.core.take_retired_pickers());
+        drop((guard, retired));
 
         wakers.into_iter().for_each(Waker::wake);
         if signal_pump {
@@ -135,6 +144,8 @@ impl Shared {
         let reason = guard.stopped.get_or_insert(reason).clone();
         guard.core.wake_all();
         let wakers = [guard.core.take_wakers(), mem::take(&mut guard.stop_wakers)].concat();
+        guard.core.retire_pickers();
+        let _retired = guard.core.take_retired_pickers();
         self.end_threads(guard);
         wakers.into_iter().for_each(Waker::wake);
         reason

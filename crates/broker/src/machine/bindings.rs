@@ -8,7 +8,9 @@ use leveret_store::{DefinitionId, QueueId};
 use super::{ClientId, Core, ExchangeId};
 use crate::definition::{Binding, Definition, Resource};
 use crate::error::Refusal;
-use crate::fields::Table;
+use crate::fields::TableView;
+use crate::hooks::BindingView;
+use crate::routing::BindingError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Target {
@@ -24,6 +26,10 @@ impl BindingKey {
     fn of(binding: &Binding) -> Self {
         Self(binding.key.as_str().into(), binding.arguments.sorted().to_bytes().into())
     }
+
+    pub fn view(&self) -> BindingView<'_> {
+        BindingView { key: &self.0, arguments: TableView::parse(&self.1).unwrap_or_default() }
+    }
 }
 
 impl Core {
@@ -36,6 +42,8 @@ impl Core {
         }
         let exchange = &self.exchanges[source].spec;
         exchange.kind.check_binding(&binding.arguments)?;
+        // Arguments that nest too deep could be stored, but never read back.
+        binding.arguments.view(&mut Vec::new()).map_err(BindingError::from)?;
         let is_durable = exchange.durable
             && match target {
                 Target::Queue(queue) => self.queues[&queue].stored.is_some(),
@@ -63,14 +71,22 @@ impl Core {
     }
 
     pub(super) fn ends(&self, binding: &Binding) -> Result<(ExchangeId, Target), Refusal> {
-        let target = match &binding.target {
-            Resource::Queue(name) => self.find_queue(name).map(Target::Queue),
-            Resource::Exchange(name) => self.find_exchange(name).map(Target::Exchange),
-        };
+        let target = self.find_target(&binding.target);
         if let Err(refusal @ Refusal::DefaultExchange) = target {
             return Err(refusal);
         }
         Ok((self.find_exchange(&binding.source)?, target?))
+    }
+
+    pub(crate) fn check_exists(&self, resource: &Resource) -> Result<(), Refusal> {
+        self.find_target(resource).map(drop)
+    }
+
+    fn find_target(&self, resource: &Resource) -> Result<Target, Refusal> {
+        match resource {
+            Resource::Queue(name) => self.find_queue(name).map(Target::Queue),
+            Resource::Exchange(name) => self.find_exchange(name).map(Target::Exchange),
+        }
     }
 
     fn check_target(&self, client: ClientId, target: Target) -> Result<(), Refusal> {
@@ -104,7 +120,7 @@ impl Core {
         stored: Option<DefinitionId>,
     ) -> Result<(), Refusal> {
         let exchange = &mut self.exchanges[source];
-        exchange.matcher.bind(binding.key.as_bytes(), &binding.arguments.sorted(), target)?;
+        exchange.table.bind(binding.key.as_bytes(), &binding.arguments.sorted(), target)?;
         exchange.bindings.entry(target).or_default().insert(BindingKey::of(binding), stored);
         self.sources_of(target).insert(source);
         Ok(())
@@ -114,11 +130,7 @@ impl Core {
         let exchange = &mut self.exchanges[source];
         let Some(keys) = exchange.bindings.get_mut(&target) else { return };
         let stored = keys.remove(key).flatten();
-        exchange.matcher.unbind(
-            key.0.as_bytes(),
-            &Table::decode(&key.1).unwrap_or_default(),
-            target,
-        );
+        exchange.table.unbind(key.0.as_bytes(), &key.view().arguments.to_table(), target);
         if keys.is_empty() {
             exchange.bindings.remove(&target);
             self.sources_of(target).remove(&source);

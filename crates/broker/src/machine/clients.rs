@@ -21,10 +21,12 @@ const MAILBOX_BYTES: usize = 16 << 20;
 pub struct Delivery {
     /// Its number in the session, counted from 1.
     pub tag: u64,
-    /// Where its record is: read that, and pass it to [`Message`](crate::engine::Message).
+    /// Where its record is: read that, and pass it to [`MessageView`](crate::MessageView).
     pub record: Location,
     /// Whether it may have been delivered before.
     pub redelivered: bool,
+    /// How often it has been retried.
+    pub attempts: u16,
 }
 
 /// News for a client.
@@ -37,7 +39,7 @@ pub enum Event {
 }
 
 pub(super) struct Client {
-    waker: Waker,
+    pub waker: Waker,
     /// Set from a wake until the mailbox is found empty, so that a burst costs one wake.
     is_woken: bool,
     mailbox: VecDeque<(ConsumerId, Held)>,
@@ -68,10 +70,6 @@ impl Client {
         if !mem::replace(&mut self.is_woken, true) {
             to_wake.push(self.waker.clone());
         }
-    }
-
-    pub fn wake(&self, to_wake: &mut Vec<Waker>) {
-        to_wake.push(self.waker.clone());
     }
 
     /// Takes a consumer's messages back out of the mailbox.
@@ -161,8 +159,10 @@ impl Core {
         self.settle_all(sending);
     }
 
-    /// Wakes every client, so that each finds out that the engine has stopped.
+    /// Wakes every client and waiter, so that each finds out that the engine has stopped.
     pub(crate) fn wake_all(&mut self) {
-        self.clients.values().for_each(|client| client.wake(&mut self.to_wake));
+        self.to_wake.extend(self.clients.values().map(|client| client.waker.clone()));
+        let waiters = self.queues.values_mut().flat_map(|queue| mem::take(&mut queue.waiters));
+        self.to_wake.extend(waiters.map(|(_, waker)| waker));
     }
 }

@@ -41,6 +41,7 @@ impl Core {
     ) -> Result<ConsumerId, Refusal> {
         let client = self.sessions[session].client;
         let queue = self.access_queue(client, queue)?;
+        self.queues[&queue].check_consumable()?;
         if let Some(other) = self.queues[&queue].consumers.first()
             && (spec.exclusive || self.consumers[*other].spec.exclusive)
         {
@@ -69,6 +70,11 @@ impl Core {
         if queue.spec.auto_delete && queue.consumers.is_empty() && !self.is_shutting_down {
             self.remove_queue(consumer.queue);
         }
+    }
+
+    /// Whether a consumer has no message in its mailbox or unacked.
+    pub(crate) fn is_idle(&self, id: ConsumerId) -> bool {
+        self.consumers.get(id).is_none_or(|consumer| consumer.in_flight == 0)
     }
 
     /// Ends a consumer whose queue is gone, and tells its client.
@@ -136,7 +142,7 @@ impl Core {
         // The queue is gone while its consumers are being ended.
         if let Some(queue) = self.queues.get_mut(&queue_id) {
             queue.ring.push_back(id);
-            queue.schedule(queue_id, &mut self.to_dispatch);
+            queue.schedule(&mut self.to_dispatch);
         }
     }
 }

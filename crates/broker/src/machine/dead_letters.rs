@@ -11,8 +11,8 @@ use leveret_store::{Entry, QueueId};
 
 use super::Core;
 use crate::death::{Death, DeathReason};
-use crate::fields::Properties;
-use crate::message::{Message, Publication};
+use crate::error::Refusal;
+use crate::message::{MessageView, Publication};
 use crate::settings::DeadLetterRoute;
 
 /// One round reads about this much.
@@ -32,7 +32,7 @@ impl Core {
     pub(super) fn kill(&mut self, queue: QueueId, entry: Entry, reason: DeathReason) {
         match self.queues.get(&queue).and_then(|it| it.settings.dead_letters.clone()) {
             Some(route) => self.expiry.dying.push_back(Dying { queue, entry, reason, route }),
-            None => self.settle_run(queue, entry.sequence..entry.sequence + 1),
+            None => self.settle_one(queue, &entry),
         }
     }
 
@@ -53,17 +53,28 @@ impl Core {
         record: Option<&[u8]>,
     ) -> Result<(), leveret_store::Error> {
         let Some(dying) = self.expiry.dying.pop_front() else { return Ok(()) };
-        if let Some(record) = record {
-            self.republish(&dying, record)?;
+        match record.map_or(Ok(()), |record| self.republish(&dying, record)) {
+            Ok(()) => self.settle_one(dying.queue, &dying.entry),
+            Err(Refusal::Storage(error)) => return Err(error),
+            Err(refusal) => {
+                if self.expiry.held.is_empty() {
+                    tracing::warn!(reason = ?refusal.to_string(), "dead letters stay in their queue for now");
+                }
+                self.expiry.held.push(dying);
+            }
         }
-        self.settle_run(dying.queue, dying.entry.sequence..dying.entry.sequence + 1);
         Ok(())
     }
 
-    fn republish(&mut self, dying: &Dying, record: &[u8]) -> Result<(), leveret_store::Error> {
+    /// Tries the dead letters that were refused again.
+    pub(super) fn release_dead_letters(&mut self) {
+        self.expiry.dying.extend(self.expiry.held.drain(..));
+    }
+
+    fn republish(&mut self, dying: &Dying, record: &[u8]) -> Result<(), Refusal> {
         let malformed = || leveret_store::Error::Malformed(dying.entry.body().position);
-        let (old, origin) = Message::with_origin(record).ok_or_else(malformed)?;
-        let old_properties = Properties::parse(old.properties).map_err(|_| malformed())?;
+        let (old, origin) = MessageView::with_origin(record).ok_or_else(malformed)?;
+        let old_properties = old.parsed_properties();
         let DeadLetterRoute { queue, exchange, routing_key } = &*dying.route;
         let death = Death {
             queue,
@@ -77,11 +88,14 @@ impl Core {
         let history = death.record(&old_properties, &mut properties);
         let origin = origin.after_death(routing_key.is_some());
         let routing_key = routing_key.as_deref().unwrap_or(old.routing_key);
-        let message = Message { exchange, routing_key, properties: &properties, body: old.body };
-        let publication = Publication::new(message).map_err(|_| malformed())?;
+        let message =
+            MessageView { exchange, routing_key, properties: &properties, body: old.body };
+        let publication = Publication::new(message)?;
 
-        self.route(&publication);
-        self.router.queues.retain(|target| !history.is_cycle(&self.queues[target].spec.name));
-        self.enqueue(&publication, origin).map(drop)
+        self.router.plan.clear();
+        self.route(&publication)?;
+        self.router.plan.retain(|(target, _)| !history.is_cycle(&self.queues[target].spec.name));
+        self.enqueue(&publication, 0..self.router.plan.len(), origin)?;
+        Ok(())
     }
 }

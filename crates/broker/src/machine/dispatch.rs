@@ -1,13 +1,11 @@
-//! Taking messages from the heads of queues, for consumers and for `get`.
+//! Taking messages from the heads of queues, for consumers and for those who fetch them.
 
-use std::collections::VecDeque;
-use std::mem;
+use std::task::Waker;
 
 use leveret_store::QueueId;
 
 use super::clients::Delivery;
-use super::queues::Queue;
-use super::ready::Head;
+use super::ready::{Head, Held};
 use super::{Core, SessionId};
 use crate::error::Refusal;
 
@@ -22,15 +20,9 @@ pub enum Fetched {
     Pending,
 }
 
-impl Queue {
-    /// Asks for a dispatch at the end of the trip.
-    #[inline]
-    pub fn schedule(&mut self, id: QueueId, to_dispatch: &mut VecDeque<QueueId>) {
-        if !mem::replace(&mut self.is_scheduled, true) {
-            to_dispatch.push_back(id);
-        }
-    }
-}
+/// A place among those who wait on a queue.
+#[derive(Debug)]
+pub(crate) struct Ticket(QueueId, u64);
 
 impl Core {
     /// Takes one message for a session. With `auto_ack`, follow it with [`Self::confirm_sent`].
@@ -42,63 +34,97 @@ impl Core {
     ) -> Result<Fetched, Refusal> {
         let client = self.sessions[session].client;
         let id = self.access_queue(client, queue)?;
-        self.dispatch();
+        self.queues[&id].check_consumable()?;
+        let fetched = self.fetch(session, id, auto_ack);
+        if fetched == Fetched::Pending {
+            self.wait_on(id, self.clients[client].waker.clone());
+        }
         self.schedule(id);
-        Ok(match self.live_head(id) {
-            Head::Ready(held) => {
-                self.queue_mut(id).ready.take(held.entry.sequence);
-                let delivery = self.hand_over(session, held, auto_ack, None);
-                Fetched::Message(delivery, self.queues[&id].ready.count(&self.store))
-            }
-            Head::Empty => Fetched::Empty,
-            Head::Pending => {
-                self.queue_mut(id).getters.insert(client);
-                Fetched::Pending
-            }
-        })
+        Ok(fetched)
     }
 
-    pub(super) fn schedule(&mut self, id: QueueId) {
-        if let Some(queue) = self.queues.get_mut(&id) {
-            queue.schedule(id, &mut self.to_dispatch);
+    /// Like [`Self::get`], but leaves the waiting to the caller, who then [schedules](Self::schedule)
+    /// the queue.
+    #[inline]
+    pub(crate) fn fetch(&mut self, session: SessionId, id: QueueId, auto_ack: bool) -> Fetched {
+        self.dispatch();
+        match self.live_head(id) {
+            Head::Ready(held) => {
+                self.take(&held);
+                let delivery = self.hand_over(session, held, auto_ack, None);
+                Fetched::Message(delivery, self.queues[&id].counts().ready)
+            }
+            Head::Empty => Fetched::Empty,
+            Head::Pending => Fetched::Pending,
         }
     }
 
-    /// Looks at a queue again, now that the background work that its head waited for is done.
-    pub(crate) fn retry(&mut self, id: QueueId) {
-        self.wake_getters(id);
-        self.schedule(id);
+    /// Has `waker` woken once, when the queue has a message for it, gets a page, or is deleted.
+    pub(crate) fn wait_on(&mut self, id: QueueId, waker: Waker) -> Ticket {
+        self.last_ticket += 1;
+        let number = self.last_ticket;
+        self.queue_mut(id).waiters.insert(number, waker);
+        Ticket(id, number)
     }
 
-    pub(super) fn wake_getters(&mut self, id: QueueId) {
-        let getters = self.queues.get_mut(&id).map(|queue| mem::take(&mut queue.getters));
-        let clients = getters.into_iter().flatten().filter_map(|client| self.clients.get(client));
-        clients.for_each(|client| client.wake(&mut self.to_wake));
+    /// Gives up a place. Returns whether it had been woken.
+    pub(crate) fn stop_waiting(&mut self, Ticket(id, number): Ticket) -> bool {
+        self.queues.get_mut(&id).and_then(|queue| queue.waiters.remove(&number)).is_none()
     }
 
+    pub(crate) fn wake_waiters(&mut self, id: QueueId, count: u64) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            self.to_wake.extend((0..count).map_while(|_| queue.waiters.pop_first()).map(|it| it.1));
+        }
+    }
+
+    pub(crate) fn schedule(&mut self, id: QueueId) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            queue.schedule(&mut self.to_dispatch);
+        }
+    }
+
+    /// Looks at a lane's queue again, now that the background work that it waited for is done.
+    pub(crate) fn resume(&mut self, index: QueueId) {
+        if let Some((id, lane)) = self.lane_of(index) {
+            self.queues.get_mut(&id).expect("the lane has a queue").lanes[lane]
+                .recount(&self.store);
+            self.wake_waiters(id, u64::MAX);
+            self.schedule(id);
+        }
+    }
+
+    #[inline]
     pub(super) fn dispatch(&mut self) {
         while let Some(id) = self.to_dispatch.pop_front() {
             let Some(queue) = self.queues.get_mut(&id) else { continue };
             queue.is_scheduled = false;
-            if !queue.ring.is_empty() && !self.is_shutting_down {
+            let lanes = queue.lanes.len();
+            if queue.is_stream() {
+                self.trim_stream(id);
+                self.wake_waiters(id, u64::MAX);
+            } else if (!queue.ring.is_empty() || !queue.waiters.is_empty())
+                && !self.is_shutting_down
+            {
                 self.deliver_from(id);
             }
-            self.watch_head(id);
+            (0..lanes).for_each(|lane| self.watch_head(id, lane));
         }
     }
 
     fn deliver_from(&mut self, id: QueueId) {
-        while let Head::Ready(held) = self.live_head(id)
-            && let Some(consumer) = self.next_turn(id)
-        {
-            self.queue_mut(id).ready.take(held.entry.sequence);
+        while let Head::Ready(held) = self.live_head(id) {
+            let Some(consumer) = self.next_turn(id) else {
+                return self.wake_waiters(id, self.queues[&id].counts().ready);
+            };
+            self.take(&held);
             self.clients[self.consumers[consumer].client].post(consumer, held, &mut self.to_wake);
         }
     }
 
     #[inline]
-    pub(super) fn head(&mut self, id: QueueId) -> Head {
-        self.queues.get_mut(&id).map_or(Head::Empty, |queue| queue.ready.head(&mut self.store))
+    fn take(&mut self, held: &Held) {
+        self.queue_mut(held.queue).lanes[held.lane()].take(held.entry.sequence);
     }
 
     /// The first ready message that has not expired. One that is due this very instant still
@@ -106,13 +132,12 @@ impl Core {
     #[inline]
     fn live_head(&mut self, id: QueueId) -> Head {
         loop {
-            match self.head(id) {
+            match self.queues.get_mut(&id).map_or(Head::Empty, |it| it.head(&mut self.store)) {
                 Head::Ready(held) if held.entry.deadline < self.now => {
-                    if !self.expiry.has_budget() {
-                        self.expiry.stalled.insert(id);
+                    if !self.may_expire(id) {
                         return Head::Pending;
                     }
-                    self.expire(id, held.entry);
+                    self.come_due(id, held.lane(), held.entry);
                 }
                 head => return head,
             }

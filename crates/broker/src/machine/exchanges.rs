@@ -9,7 +9,7 @@ use super::{Core, ExchangeId};
 use crate::definition::{Definition, ExchangeSpec, Resource};
 use crate::equivalence;
 use crate::error::Refusal;
-use crate::routing::{ExchangeKind, Matcher};
+use crate::routing::{ExchangeKind, RoutingTable};
 
 const SYSTEM_PREFIX: &str = "amq.";
 const SYSTEM_EXCHANGES: [(&str, ExchangeKind); 5] = [
@@ -23,7 +23,7 @@ const SYSTEM_EXCHANGES: [(&str, ExchangeKind); 5] = [
 pub(super) struct Exchange {
     pub spec: ExchangeSpec,
     stored: Option<DefinitionId>,
-    pub matcher: Matcher<Target>,
+    pub table: RoutingTable<Target>,
     /// The bindings from here, each with its stored definition if it is durable.
     pub bindings: BTreeMap<Target, BTreeMap<BindingKey, Option<DefinitionId>>>,
     /// The exchanges that are bound to this one.
@@ -38,7 +38,7 @@ impl Core {
         match self.find_exchange(&spec.name) {
             Ok(id) => equivalence::check_exchange(&spec, &self.exchanges[id].spec),
             Err(Refusal::NotFound(_)) if spec.name.starts_with(SYSTEM_PREFIX) => {
-                Err(Refusal::ReservedName(spec.name))
+                Err(Refusal::ReservedName("exchange", spec.name))
             }
             Err(Refusal::NotFound(_)) => {
                 let stored = spec.durable.then(|| self.define(&Definition::Exchange(spec.clone())));
@@ -71,6 +71,11 @@ impl Core {
         }
     }
 
+    /// The names of the exchanges, in no order.
+    pub(crate) fn exchange_names(&self) -> impl Iterator<Item = &str> {
+        self.exchanges.values().map(|exchange| &*exchange.spec.name)
+    }
+
     pub(super) fn find_exchange(&self, name: &str) -> Result<ExchangeId, Refusal> {
         self.exchange_names.get(name.as_bytes()).copied().ok_or_else(|| match name {
             "" => Refusal::DefaultExchange,
@@ -85,9 +90,9 @@ impl Core {
     }
 
     pub(super) fn add_exchange(&mut self, spec: ExchangeSpec, stored: Option<DefinitionId>) {
-        let (name, matcher) = (spec.name.as_bytes().into(), Matcher::new(spec.kind));
+        let (name, table) = (spec.name.as_bytes().into(), RoutingTable::new(spec.kind));
         let (bindings, sources) = Default::default();
-        let exchange = Exchange { spec, stored, matcher, bindings, sources, last_routed: 0 };
+        let exchange = Exchange { spec, stored, table, bindings, sources, last_routed: 0 };
         self.exchange_names.insert(name, self.exchanges.insert(exchange));
     }
 

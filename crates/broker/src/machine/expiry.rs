@@ -1,29 +1,34 @@
-//! Expiring messages when they are due, wherever they stand.
+//! Acting on messages when they are due, wherever they stand: a ready one expires, and a delayed
+//! one joins its lane.
 //!
-//! Each queue has one timer for its head, and the store has one for each message that is due
-//! before an earlier one. The two are merged, so that messages expire in order of deadline.
-//! A trip expires a bounded number, so that a million at once stall nobody.
+//! Each lane has one timer for its oldest message, and the store has one for each message that is
+//! due before an earlier one. The two are merged, so that messages come due in order.
+//! A trip handles a bounded number, so that a million at once stall nobody.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 
-use leveret_store::{Entry, QueueId, Timestamp};
+use leveret_store::{Entry, Note, QueueId, Timestamp};
 
-use super::Core;
 use super::dead_letters::Dying;
 use super::ready::Head;
+use super::{Core, SessionId};
 use crate::death::DeathReason;
 
 const EXPIRIES_PER_TRIP: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Expiry {
-    /// No later than each queue's first ready message is due.
+    /// No later than the oldest ready message of each lane is due.
     pub head_timers: BTreeSet<(Timestamp, QueueId)>,
+    /// The deliveries that have leases.
+    pub leases: BTreeSet<(Timestamp, SessionId, u64)>,
     /// Queues whose expired heads had to wait for the next trip.
-    pub stalled: BTreeSet<QueueId>,
+    stalled: BTreeSet<QueueId>,
     /// Messages that wait to be read and dead-lettered, in the order that they died.
     pub dying: VecDeque<Dying>,
+    /// Dead letters that could not be routed for want of a user's code.
+    pub held: Vec<Dying>,
     spent: usize,
 }
 
@@ -31,73 +36,91 @@ impl Expiry {
     pub fn renew_budget(&mut self) {
         self.spent = self.dying.len();
     }
-
-    pub fn has_budget(&self) -> bool {
-        self.spent < EXPIRIES_PER_TRIP
-    }
 }
 
 impl Core {
-    /// When background work is next needed: loading a page, expiring or dead-lettering.
+    /// When background work is next needed: loading a page, firing a timer or dead-lettering.
     pub(crate) fn next_chore(&self) -> Timestamp {
-        let Expiry { stalled, dying, .. } = &self.expiry;
+        let Expiry { stalled, dying, leases, .. } = &self.expiry;
         if !stalled.is_empty() || !dying.is_empty() || self.store.needs_load() {
             return Timestamp(0);
         }
-        self.first_head_timer().min(self.store.next_timer())
+        let lease = leases.first().map_or(Timestamp::NEVER, |lease| lease.0);
+        self.first_head_timer().min(self.store.next_timer()).min(lease)
     }
 
     fn first_head_timer(&self) -> Timestamp {
         self.expiry.head_timers.first().map_or(Timestamp::NEVER, |timer| timer.0)
     }
 
-    /// Expires what is due.
+    /// Whether this trip may expire one more message. If not, the queue is resumed in the next.
+    pub(super) fn may_expire(&mut self, id: QueueId) -> bool {
+        let has_budget = self.expiry.spent < EXPIRIES_PER_TRIP;
+        self.expiry.stalled.extend((!has_budget).then_some(id));
+        has_budget
+    }
+
+    /// Fires the timers that are due.
     pub(crate) fn run_timers(&mut self) {
         // Queues that someone is waiting on come first.
-        mem::take(&mut self.expiry.stalled).into_iter().for_each(|queue| self.retry(queue));
+        mem::take(&mut self.expiry.stalled).into_iter().for_each(|queue| self.resume(queue));
+        self.end_leases(EXPIRIES_PER_TRIP);
         self.dispatch();
-        while self.expiry.has_budget() {
-            if self.first_head_timer() <= self.store.next_timer().min(self.now) {
+        while self.expiry.spent < EXPIRIES_PER_TRIP {
+            let head_timer = self.first_head_timer();
+            let is_head_due = head_timer <= self.now && head_timer != Timestamp::NEVER;
+            if is_head_due && head_timer <= self.store.next_timer() {
                 self.fire_head_timer();
-            } else if let Some((queue, entry)) =
-                self.store.fire_timer(self.now.min(self.first_head_timer()))
-            {
-                self.expire(queue, entry);
-            } else if self.first_head_timer() > self.now || self.store.needs_load() {
+            } else if let Some((index, entry)) = self.store.fire_timer(self.now.min(head_timer)) {
+                self.lane_of(index)
+                    .into_iter()
+                    .for_each(|(id, lane)| self.come_due(id, lane, entry));
+            } else if !is_head_due || self.store.needs_load() {
                 break;
             }
         }
     }
 
     fn fire_head_timer(&mut self) {
-        let Some((due, id)) = self.expiry.head_timers.pop_first() else { return };
-        self.queue_mut(id).head_timer = Timestamp::NEVER;
-        match self.head(id) {
-            Head::Ready(held) if held.entry.deadline <= due => self.expire(id, held.entry),
+        let Some((due, index)) = self.expiry.head_timers.pop_first() else { return };
+        let Some((id, lane)) = self.lane_of(index) else { return };
+        let ready = &mut self.queues.get_mut(&id).expect("the lane has a queue").lanes[lane];
+        ready.timer = Timestamp::NEVER;
+        match ready.oldest(&mut self.store) {
+            Head::Ready(held) if held.entry.deadline <= due => self.come_due(id, lane, held.entry),
             _ => self.expiry.spent += 1,
         }
-        self.watch_head(id);
+        self.watch_head(id, lane);
     }
 
-    /// Brings a queue's timer forward if its head is due sooner. A timer that is too early stays,
-    /// and is set again when it fires.
-    pub(super) fn watch_head(&mut self, id: QueueId) {
-        if self.store.has_deadlines(id)
-            && let Head::Ready(held) = self.head(id)
-            && let Some(queue) = self.queues.get_mut(&id)
-            && held.entry.deadline < queue.head_timer
+    /// Brings a lane's timer forward if its oldest message is due sooner. A timer that is too early
+    /// stays, and is set again when it fires.
+    pub(super) fn watch_head(&mut self, id: QueueId, lane: usize) {
+        if let Some(ready) = self.queues.get_mut(&id).map(|queue| &mut queue.lanes[lane])
+            && ready.count > 0
+            && self.store.has_deadlines(ready.index)
+            && let Head::Ready(held) = ready.oldest(&mut self.store)
+            && held.entry.deadline < ready.timer
         {
-            let earlier = mem::replace(&mut queue.head_timer, held.entry.deadline);
-            self.expiry.head_timers.remove(&(earlier, id));
-            self.expiry.head_timers.insert((held.entry.deadline, id));
+            let later = mem::replace(&mut ready.timer, held.entry.deadline);
+            self.expiry.head_timers.remove(&(later, ready.index));
+            self.expiry.head_timers.insert((ready.timer, ready.index));
         }
     }
 
-    /// Expires a message, unless it is out. Then it expires if it comes back.
-    pub(super) fn expire(&mut self, id: QueueId, entry: Entry) {
+    /// Acts on a message that is due, unless it is out. Then it expires if it comes back.
+    pub(super) fn come_due(&mut self, id: QueueId, lane: usize, entry: Entry) {
         self.expiry.spent += 1;
-        if self.queue_mut(id).ready.take(entry.sequence) {
-            self.kill(id, entry, DeathReason::Expired);
+        let queue = self.queues.get_mut(&id).expect("the lane has a queue");
+        if !queue.lanes[lane].take(entry.sequence) {
+            return;
         }
+        if lane != queue.delayed_lane() {
+            return self.kill(id, entry, DeathReason::Expired);
+        }
+        let (note, expires) = (Note { time: Timestamp(0), ..entry.note() }, entry.note().time);
+        queue.push(entry.body(), note, None, expires, &mut self.store);
+        queue.lanes[lane].settle(entry.sequence..entry.sequence + 1, &mut self.store);
+        queue.schedule(&mut self.to_dispatch);
     }
 }

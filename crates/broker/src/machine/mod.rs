@@ -1,12 +1,13 @@
 //! The broker as a deterministic state machine. Commands and the time go in; log records and
 //! deliveries come out. It owns no socket, thread or clock, and never waits for the disk.
 //!
-//! - Every unsettled message is either ready in its queue, or out: in a mailbox, unacked in a
+//! - Every unsettled message is delayed, ready in its queue, or out: in a mailbox, unacked in a
 //!   session, being sent to an auto-ack consumer, or on its way to a dead-letter exchange.
 //! - Commands only note which queues changed. Those are dispatched once, when the trip ends.
 //! - A command that is refused changes nothing.
 
 mod bindings;
+mod browse;
 mod clients;
 mod consumers;
 mod dead_letters;
@@ -14,28 +15,37 @@ mod dispatch;
 mod exchanges;
 mod expiry;
 mod publish;
+mod queue;
 mod queues;
 mod ready;
 mod restore;
+mod retries;
+mod route;
 mod sessions;
+mod streams;
 mod unacked;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::task::Waker;
 
 use foldhash::HashMap;
 use leveret_log::Position;
-use leveret_store::{DefinitionId, IdMap, QueueId, Store, Timestamp, codec};
+use leveret_store::{DefinitionId, IdMap, QueueId, Store, Timestamp};
 use slotmap::SlotMap;
 
+pub(crate) use browse::Cursor;
 pub use clients::{Delivery, Event};
 pub use consumers::ConsumerSpec;
 pub use dispatch::Fetched;
+pub(crate) use dispatch::Ticket;
 pub use publish::Routed;
-pub use queues::{DeleteIf, QueueCounts};
+pub use queue::QueueCounts;
+pub use queues::DeleteIf;
 pub use sessions::Outcome;
+pub(crate) use streams::Stop;
 
 use crate::definition::Definition;
+use crate::hooks::LanePicker;
 
 slotmap::new_key_type! {
     /// A connection, or one user of the library.
@@ -64,20 +74,26 @@ pub struct Core {
     pub(crate) store: Store,
     now: Timestamp,
     max_body_bytes: u64,
-    queues: IdMap<QueueId, queues::Queue>,
+    queues: IdMap<QueueId, queue::Queue>,
+    queue_ids: BTreeSet<QueueId>,
     queue_names: HashMap<Box<[u8]>, QueueId>,
     exchanges: SlotMap<ExchangeId, exchanges::Exchange>,
     exchange_names: HashMap<Box<[u8]>, ExchangeId>,
     clients: SlotMap<ClientId, clients::Client>,
     sessions: SlotMap<SessionId, sessions::Session>,
     consumers: SlotMap<ConsumerId, consumers::Consumer>,
-    router: publish::Router,
+    router: route::Router,
     expiry: expiry::Expiry,
     /// Scratch space for the deliveries that one command settles.
-    settling: Vec<unacked::Unacked>,
+    settling: Vec<(u64, unacked::Unacked)>,
     to_dispatch: VecDeque<QueueId>,
     to_wake: Vec<Waker>,
+    /// Users' closures are dropped after the lock is released, since they may hold handles.
+    retired_pickers: Vec<LanePicker>,
+    last_ticket: u64,
     commit: Commit,
+    /// The ends of the commits from the last that is known to be synced.
+    recent_commits: VecDeque<Position>,
     is_topology_changed: bool,
     is_shutting_down: bool,
 }
@@ -98,11 +114,29 @@ impl Core {
     }
 
     fn commit(&mut self) -> Result<(), leveret_store::Error> {
-        self.commit.all = self.commit.all.max(self.store.commit()?);
+        let end = self.store.commit()?;
+        if end > self.commit.all {
+            self.commit.all = end;
+            self.synced_commit();
+            self.recent_commits.push_back(end);
+        }
         if std::mem::take(&mut self.is_topology_changed) {
             self.commit.topology = self.commit.all;
         }
         Ok(())
+    }
+
+    /// The end of the last commit that is durable.
+    fn synced_commit(&mut self) -> Position {
+        let durable = self.store.log().durable();
+        while self.recent_commits.get(1).is_some_and(|end| *end <= durable) {
+            self.recent_commits.pop_front();
+        }
+        self.recent_commits[0]
+    }
+
+    pub(crate) fn take_retired_pickers(&mut self) -> Vec<LanePicker> {
+        std::mem::take(&mut self.retired_pickers)
     }
 
     /// The wakers of the clients that have news. They are woken after the lock is released.
@@ -111,10 +145,8 @@ impl Core {
     }
 
     fn define(&mut self, definition: &Definition) -> DefinitionId {
-        let mut bytes = Vec::new();
-        codec::encode(definition, &mut bytes);
         self.is_topology_changed = true;
-        self.store.define(&bytes)
+        self.store.define(&definition.to_bytes())
     }
 
     fn undefine(&mut self, stored: Option<DefinitionId>) {

@@ -1,18 +1,21 @@
-//! Routing a message, and putting it in its queues. Its body is written once, however many they are.
+//! Putting messages in their queues. A body is written once, however many queues take it.
 
-use std::mem;
+use std::ops::Range;
 
-use leveret_store::{QueueId, Timestamp};
+use leveret_log::Position;
+use leveret_store::{Note, Timestamp};
 
-use super::bindings::Target;
-use super::{Core, ExchangeId};
+use super::sessions::Outcome;
+use super::{Core, SessionId};
 use crate::death::Origin;
-use crate::definition::Resource;
 use crate::error::Refusal;
 use crate::message::Publication;
+use crate::settings::QueueType;
 
 /// A commit is closed between two messages once it is this long.
 const COMMIT_BYTES: usize = 1 << 20;
+/// The most enqueues and acks in one atomic step. Their commit is sure to fit in a record.
+const ATOMIC_CHANGES: usize = 1 << 22;
 
 /// What became of a published message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,100 +24,79 @@ pub struct Routed {
     pub queue_count: usize,
     /// Whether it may be confirmed only once its trip's commit is durable.
     pub needs_sync: bool,
-}
-
-/// Scratch space, so that routing allocates nothing.
-#[derive(Default)]
-pub(super) struct Router {
-    /// Numbers each message. A target that has this number has been reached already.
-    message_number: u64,
-    targets: Vec<Target>,
-    pub queues: Vec<QueueId>,
+    /// If any took it: where its record is, and its number in the last of them.
+    pub(crate) record: Position,
+    pub(crate) sequence: u64,
 }
 
 impl Core {
     /// Routes a message, and adds it once to each queue that it reaches.
     #[inline]
     pub fn publish(&mut self, publication: &Publication<'_>) -> Result<Routed, Refusal> {
-        let message = &publication.message;
-        self.check_body_bytes(message.body.len() as u64)?;
-        let resource =
-            || Resource::Exchange(String::from_utf8_lossy(message.exchange).into_owned());
-        match self.route(publication) {
-            None => return Err(Refusal::NotFound(resource())),
-            Some(true) => return Err(Refusal::InternalExchange(resource())),
-            Some(false) => {}
-        }
+        self.router.plan.clear();
+        let part = self.plan(publication)?;
         if self.store.uncommitted_bytes() > COMMIT_BYTES {
             self.commit()?;
         }
-        Ok(self.enqueue(publication, Origin::Published)?)
+        Ok(self.enqueue(publication, part, Origin::Published)?)
     }
 
-    fn check_body_bytes(&self, bytes: u64) -> Result<(), Refusal> {
-        let limit = self.max_body_bytes;
-        if bytes > limit { Err(Refusal::TooLarge { bytes, limit }) } else { Ok(()) }
-    }
-
-    /// Fills the router's list of queues. Returns whether the exchange is internal, if it exists.
-    #[inline]
-    pub(super) fn route(&mut self, publication: &Publication<'_>) -> Option<bool> {
-        let message = &publication.message;
-        self.router.queues.clear();
-        if message.exchange.is_empty() {
-            self.router.queues.extend(self.queue_names.get(message.routing_key));
-            return Some(false);
+    /// Publishes messages and acks deliveries in one commit, or refuses and does none of it.
+    pub(crate) fn transact(
+        &mut self,
+        publications: &[Publication<'_>],
+        acks: &[(SessionId, u64)],
+        mut published: impl FnMut(Routed),
+    ) -> Result<(), Refusal> {
+        if let Some((_, tag)) = acks.iter().find(|(session, tag)| !self.is_unacked(*session, *tag))
+        {
+            return Err(Refusal::UnknownDeliveryTag(*tag));
         }
-        let first = *self.exchange_names.get(message.exchange)?;
-        self.follow_bindings(first, publication);
-        Some(self.exchanges[first].spec.internal)
-    }
-
-    fn follow_bindings(&mut self, first: ExchangeId, publication: &Publication<'_>) {
-        let Router { message_number, targets, queues } = &mut self.router;
-        *message_number += 1;
-        let is_new =
-            |last_routed: &mut u64| mem::replace(last_routed, *message_number) != *message_number;
-        targets.clear();
-        targets.push(Target::Exchange(first));
-        let mut visited = 0;
-        while let Some(&target) = targets.get(visited) {
-            visited += 1;
-            match target {
-                Target::Queue(id) => {
-                    let queue = self.queues.get_mut(&id).expect("a binding's queue exists");
-                    queues.extend(is_new(&mut queue.last_routed).then_some(id));
-                }
-                Target::Exchange(id) => {
-                    let exchange = &mut self.exchanges[id];
-                    if is_new(&mut exchange.last_routed) {
-                        let (key, headers) = (publication.message.routing_key, publication.headers);
-                        exchange.matcher.route(key, headers, &mut |found| targets.push(found));
-                    }
-                }
+        self.router.plan.clear();
+        let mut parts = Vec::with_capacity(publications.len());
+        for publication in publications {
+            parts.push(self.plan(publication)?);
+            if self.router.plan.len() + acks.len() > ATOMIC_CHANGES {
+                self.router.plan = Vec::new();
+                return Err(Refusal::TooManyChanges(ATOMIC_CHANGES));
             }
         }
+        for (publication, part) in publications.iter().zip(parts) {
+            published(self.enqueue(publication, part, Origin::Published)?);
+        }
+        self.router.plan.clear();
+        self.router.plan.shrink_to(4096);
+        acks.iter().try_for_each(|(session, tag)| self.settle(*session, *tag, false, Outcome::Ack))
     }
 
-    /// Adds a message to the queues in the router's list.
+    /// Adds a message to the queues in its part of the plan.
     #[inline]
     pub(super) fn enqueue(
         &mut self,
         publication: &Publication<'_>,
+        part: Range<usize>,
         origin: Origin,
     ) -> Result<Routed, leveret_store::Error> {
-        let mut routed = Routed { queue_count: self.router.queues.len(), needs_sync: false };
-        if routed.queue_count == 0 {
+        let mut routed = Routed { queue_count: part.len(), ..Routed::default() };
+        if part.is_empty() {
             return Ok(routed);
         }
         let body = publication.message.write(origin, &mut self.store)?;
-        for id in &self.router.queues {
-            let queue = self.queues.get_mut(id).expect("a routed queue exists");
-            let ttl = publication.ttl.into_iter().chain(queue.settings.message_ttl).min();
-            self.store.enqueue(*id, body, ttl.map_or(Timestamp::NEVER, |ttl| self.now.after(ttl)));
-            let is_persistent = publication.is_persistent || queue.settings.is_quorum;
+        routed.record = body.position;
+        for &(id, lane) in &self.router.plan[part] {
+            let queue = self.queues.get_mut(&id).expect("a routed queue exists");
+            let (note, delay, own_ttl) = match queue.is_stream() {
+                true => (Note { time: self.now, ..Note::default() }, None, None),
+                false => (Note { lane, ..Note::default() }, publication.delay, publication.ttl),
+            };
+            let due = delay.map(|delay| self.now.after(delay));
+            let ttl = own_ttl.into_iter().chain(queue.settings.message_ttl).min();
+            let expires = ttl.map_or(Timestamp::NEVER, |ttl| due.unwrap_or(self.now).after(ttl));
+            routed.sequence = queue.push(body, note, due, expires, &mut self.store);
+            let is_persistent =
+                publication.is_persistent || queue.settings.queue_type != QueueType::Classic;
             routed.needs_sync |= is_persistent && queue.stored.is_some();
-            queue.schedule(*id, &mut self.to_dispatch);
+            queue.schedule(&mut self.to_dispatch);
         }
         Ok(routed)
     }

@@ -1,11 +1,18 @@
-//! Which of a queue's messages are ready, and in what order.
+//! Which of one lane's messages are ready, and in what order.
 //!
-//! The ready messages are those that came back, which all lie before the cursor, and then the
-//! unsettled ones from the cursor on. So a message that comes back takes its original place.
+//! A message is ready if it has come back, or if it is unsettled and has never been taken. All
+//! numbers below the cursor have been taken, so a lane that is read in order needs no more than
+//! that. A message that comes back takes its original place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
-use leveret_store::{Entry, Lookup, QueueId, Store};
+use leveret_log::Location;
+use leveret_store::{Entry, Lookup, Note, QueueId, Store, Timestamp};
+use rangemap::RangeSet;
+
+use super::clients::Delivery;
+use crate::settings::Lane;
 
 /// A message that is out of its queue but not settled, or about to be.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +20,19 @@ pub(super) struct Held {
     pub queue: QueueId,
     pub entry: Entry,
     pub redelivered: bool,
+}
+
+impl Held {
+    #[inline]
+    pub fn lane(&self) -> usize {
+        self.entry.note().lane.into()
+    }
+
+    #[inline]
+    pub fn delivery(&self, tag: u64) -> Delivery {
+        let (record, attempts) = (self.entry.body(), self.entry.note().attempts);
+        Delivery { tag, record, redelivered: self.redelivered, attempts }
+    }
 }
 
 pub(super) enum Head {
@@ -24,89 +44,165 @@ pub(super) enum Head {
 
 pub(super) struct Ready {
     queue: QueueId,
+    /// The store's queue that holds this lane.
+    pub index: QueueId,
+    pub order: Lane,
+    pub count: u64,
+    pub out_count: u64,
     cursor: u64,
+    /// Unsettled numbers from the cursor on that have been taken, even if they have come back.
+    taken_ahead: RangeSet<u64>,
     returned: BTreeMap<u64, Held>,
-    /// Messages from the cursor on that a timer has taken out.
-    taken_ahead: BTreeSet<u64>,
-    out_count: u64,
-    /// Messages numbered below this may have been delivered before the restart.
+    /// Numbers below these may have been delivered before the restart, and since.
     delivered_below: u64,
+    pub handed_below: u64,
+    pub timer: Timestamp,
 }
 
 impl Ready {
-    pub fn new(queue: QueueId, store: &Store) -> Self {
-        let (returned, taken_ahead) = Default::default();
-        let delivered_below = store.delivered_below(queue);
-        Self { queue, cursor: 0, returned, taken_ahead, out_count: 0, delivered_below }
+    pub fn new(queue: QueueId, index: QueueId, order: Lane, store: &Store) -> Self {
+        Self {
+            queue,
+            index,
+            order,
+            count: store.message_count(index),
+            out_count: 0,
+            cursor: 0,
+            taken_ahead: RangeSet::new(),
+            returned: BTreeMap::new(),
+            delivered_below: store.delivered_below(index),
+            handed_below: 0,
+            timer: Timestamp::NEVER,
+        }
     }
 
-    pub fn count(&self, store: &Store) -> u64 {
-        store.message_count(self.queue).saturating_sub(self.out_count)
+    /// Counts again, since a page that could not be read takes its messages with it.
+    pub fn recount(&mut self, store: &Store) {
+        self.count = store.message_count(self.index).saturating_sub(self.out_count);
     }
 
     #[inline]
+    pub fn push(
+        &mut self,
+        body: Location,
+        deadline: Timestamp,
+        note: Note,
+        store: &mut Store,
+    ) -> Entry {
+        self.count += 1;
+        store.enqueue_noted(self.index, body, deadline, note)
+    }
+
+    /// The message that goes next.
+    #[inline]
     pub fn head(&mut self, store: &mut Store) -> Head {
-        if let Some((_, held)) = self.returned.first_key_value() {
-            return Head::Ready(*held);
+        match self.order {
+            Lane::Fifo => self.oldest(store),
+            Lane::Lifo => self.newest(store),
+        }
+    }
+
+    #[inline]
+    pub fn oldest(&mut self, store: &mut Store) -> Head {
+        let returned = self.returned.values().next().copied();
+        if let Some(held) = returned.filter(|held| held.entry.sequence < self.cursor) {
+            return Head::Ready(held);
         }
         loop {
-            match store.first_from(self.queue, self.cursor) {
-                Lookup::Found(entry) if self.taken_ahead.remove(&entry.sequence) => {
-                    self.cursor = entry.sequence + 1;
-                }
-                Lookup::Found(entry) => {
-                    self.cursor = entry.sequence;
-                    let redelivered = entry.sequence < self.delivered_below;
-                    return Head::Ready(Held { queue: self.queue, entry, redelivered });
-                }
+            let entry = match store.first_from(self.index, self.cursor) {
+                Lookup::Found(entry) => entry,
                 Lookup::Cold => return Head::Pending,
-                Lookup::End => return Head::Empty,
+                Lookup::End => return returned.map_or(Head::Empty, Head::Ready),
+            };
+            self.cursor = entry.sequence;
+            match self.taken_ahead.get(&entry.sequence).cloned() {
+                Some(run) => {
+                    self.cursor = run.end;
+                    self.taken_ahead.remove(run);
+                }
+                None => {
+                    let earlier = returned.filter(|held| held.entry.sequence < entry.sequence);
+                    return Head::Ready(earlier.unwrap_or_else(|| self.view(entry)));
+                }
             }
         }
+    }
+
+    fn newest(&mut self, store: &mut Store) -> Head {
+        let returned = self.returned.values().next_back().copied();
+        let lowest = returned.map_or(0, |held| held.entry.sequence + 1).max(self.cursor);
+        let mut end = u64::MAX;
+        loop {
+            match store.last_before(self.index, end) {
+                Lookup::Found(entry) if entry.sequence >= lowest => {
+                    match self.taken_ahead.get(&entry.sequence) {
+                        Some(run) => end = run.start,
+                        None => return Head::Ready(self.view(entry)),
+                    }
+                }
+                Lookup::Cold => return Head::Pending,
+                _ => return returned.map_or(Head::Empty, Head::Ready),
+            }
+        }
+    }
+
+    /// An entry of this lane that has never been taken.
+    #[inline]
+    fn view(&self, entry: Entry) -> Held {
+        let redelivered = entry.sequence < self.delivered_below || entry.note().attempts > 0;
+        Held { queue: self.queue, entry, redelivered }
+    }
+
+    /// An unsettled entry of this lane, if it is ready.
+    pub fn if_ready(&self, entry: Entry) -> Option<Held> {
+        let returned = self.returned.get(&entry.sequence).copied();
+        returned.or_else(|| self.is_untaken(entry.sequence).then(|| self.view(entry)))
+    }
+
+    #[inline]
+    fn is_untaken(&self, sequence: u64) -> bool {
+        sequence >= self.cursor && !self.taken_ahead.contains(&sequence)
     }
 
     /// Takes an unsettled message out, wherever it stands. Returns `false` if it is out already.
     #[inline]
     pub fn take(&mut self, sequence: u64) -> bool {
-        let is_taken = if sequence < self.cursor {
-            self.returned.remove(&sequence).is_some()
-        } else if sequence == self.cursor && !self.taken_ahead.contains(&sequence) {
-            self.cursor += 1;
-            true
-        } else {
-            self.taken_ahead.insert(sequence)
-        };
-        self.out_count += u64::from(is_taken);
-        is_taken
+        match self.is_untaken(sequence) {
+            true if sequence == self.cursor => self.cursor += 1,
+            true => self.taken_ahead.insert(sequence..sequence + 1),
+            false if self.returned.remove(&sequence).is_some() => {}
+            false => return false,
+        }
+        (self.count, self.out_count) = (self.count - 1, self.out_count + 1);
+        true
     }
 
-    /// Makes a message that was taken from the head ready again.
+    /// Makes a message that is out ready again.
     pub fn put_back(&mut self, held: Held) {
-        self.out_count -= 1;
+        (self.count, self.out_count) = (self.count + 1, self.out_count - 1);
         self.returned.insert(held.entry.sequence, held);
     }
 
     /// Settles a run of messages that are out.
     #[inline]
-    pub fn settle(&mut self, sequences: std::ops::Range<u64>, store: &mut Store) {
+    pub fn settle(&mut self, sequences: Range<u64>, store: &mut Store) {
         self.out_count -= sequences.end - sequences.start;
-        for sequence in sequences.start.max(self.cursor)..sequences.end {
-            self.taken_ahead.remove(&sequence);
+        if !self.taken_ahead.is_empty() {
+            self.taken_ahead.remove(sequences.clone());
         }
-        store.settle(self.queue, sequences);
+        store.settle(self.index, sequences);
     }
 
     /// Settles every ready message.
     pub fn purge(&mut self, store: &mut Store) {
         for sequence in std::mem::take(&mut self.returned).into_keys() {
-            store.settle(self.queue, sequence..sequence + 1);
+            store.settle(self.index, sequence..sequence + 1);
         }
-        for taken in std::mem::take(&mut self.taken_ahead) {
-            store.settle(self.queue, self.cursor..taken);
-            self.cursor = taken + 1;
-        }
-        let end = store.next_sequence(self.queue);
-        store.settle(self.queue, self.cursor..end);
-        self.cursor = end;
+        let end = store.next_sequence(self.index);
+        let ahead = self.cursor..end;
+        std::mem::take(&mut self.taken_ahead)
+            .gaps(&ahead)
+            .for_each(|run| store.settle(self.index, run));
+        (self.cursor, self.count) = (end, 0);
     }
 }

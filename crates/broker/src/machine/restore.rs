@@ -3,15 +3,25 @@
 use leveret_store::{DefinitionId, Store, Timestamp, codec};
 
 use super::Core;
+use super::queue::Queue;
 use crate::definition::Definition;
 use crate::error::Error;
+use crate::hooks::Matchers;
 use crate::settings::Settings;
 
 impl Core {
     /// Restores the durable topology. Whatever was not durable is deleted.
-    pub(crate) fn restore(store: Store, max_body_bytes: u64) -> Result<Self, Error> {
+    pub(crate) fn restore(
+        store: Store,
+        max_body_bytes: u64,
+        matchers: Matchers,
+    ) -> Result<Self, Error> {
         let mut core = Self {
+            recent_commits: [store.log().durable()].into(),
             store,
+            queue_ids: Default::default(),
+            retired_pickers: Vec::new(),
+            last_ticket: 0,
             now: Timestamp(0),
             max_body_bytes,
             queues: Default::default(),
@@ -30,6 +40,7 @@ impl Core {
             is_topology_changed: false,
             is_shutting_down: false,
         };
+        core.router.matchers = matchers;
         core.add_system_exchanges();
         let decode = |(id, mut bytes)| (id, codec::decode::<Definition>(&mut bytes));
         for (id, definition) in core.store.definitions().map(decode).collect::<Vec<_>>() {
@@ -38,7 +49,7 @@ impl Core {
                 .ok_or(Error::MalformedDefinition(id.0))?;
         }
         for queue in core.store.queues() {
-            if !core.queues.contains_key(&queue) {
+            if core.lane_of(queue).is_none() {
                 core.store.delete_queue(queue);
             }
         }
@@ -49,8 +60,14 @@ impl Core {
         match definition {
             Definition::Queue(queue, spec) => {
                 let settings = Settings::of(&spec).ok()?;
-                self.add_queue(queue, spec, settings, Some(id), None);
+                self.add_queue(Queue {
+                    stored: Some(id),
+                    ..Queue::new(queue, spec, settings, &self.store)
+                });
                 self.schedule(queue);
+            }
+            Definition::Offset(queue, reader, offset) => {
+                self.queues.get_mut(&queue)?.offsets.insert(reader, (id, offset));
             }
             Definition::Exchange(spec) => self.add_exchange(spec, Some(id)),
             Definition::Binding(binding) => {
@@ -67,10 +84,16 @@ impl Core {
         self.is_shutting_down = true;
     }
 
+    /// Retires every user's closure, since one that holds a handle would keep the broker alive.
+    pub(crate) fn retire_pickers(&mut self) {
+        self.retired_pickers
+            .extend(self.queues.values_mut().filter_map(|queue| queue.picker.take()));
+    }
+
     /// Records what was delivered, so that only that is flagged after the restart, and closes.
     pub(crate) fn close(&mut self) -> Result<(), leveret_store::Error> {
-        for (id, queue) in &self.queues {
-            self.store.mark_delivered(*id, queue.handed_below);
+        for lane in self.queues.values().flat_map(|queue| &queue.lanes) {
+            self.store.mark_delivered(lane.index, lane.handed_below);
         }
         self.store.close()
     }

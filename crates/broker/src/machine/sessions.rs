@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
+use std::time::Duration;
 
-use leveret_store::QueueId;
+use leveret_store::{Entry, QueueId, Timestamp};
 
 use super::clients::Delivery;
 use super::ready::Held;
@@ -22,12 +23,18 @@ pub enum Outcome {
     Requeue,
     /// It goes to the queue's dead-letter exchange, or is dropped if there is none.
     Reject,
+    /// It goes to the back of the queue after this pause.
+    RetryAfter(Duration),
+    /// The same, after a pause that doubles with each attempt.
+    BackOff,
+    /// It was never shown to anyone, and goes back as it was.
+    Release,
 }
 
 pub(super) struct Session {
     pub client: ClientId,
     last_tag: u64,
-    unacked: UnackedList,
+    pub unacked: UnackedList,
     pub consumers: BTreeSet<ConsumerId>,
     /// The limit on all its consumers together, or 0, and how much of it they use.
     prefetch: u16,
@@ -83,15 +90,21 @@ impl Core {
             return Err(Refusal::UnknownDeliveryTag(tag));
         }
         let mut taken = mem::take(&mut self.settling);
-        for run in taken.chunk_by(|a, b| a.consumer == b.consumer) {
-            if let Some(consumer) = run[0].consumer {
+        for run in taken.chunk_by(|a, b| a.1.consumer == b.1.consumer) {
+            if let Some(consumer) = run[0].1.consumer {
                 self.return_consumer_credit(consumer, run.len());
                 self.return_session_credit(id, run.len());
             }
         }
-        let messages = taken.drain(..).map(|unacked| unacked.held);
+        for (tag, unacked) in taken.iter().filter(|(_, it)| it.lease_end != Timestamp::NEVER) {
+            self.expiry.leases.remove(&(unacked.lease_end, id, *tag));
+        }
+        let messages = taken.drain(..).map(|(_, unacked)| unacked.held);
         match outcome {
             Outcome::Ack => self.settle_all(messages),
+            Outcome::Release => messages.for_each(|held| self.put_back(held)),
+            Outcome::RetryAfter(pause) => messages.for_each(|held| self.retry(held, Some(pause))),
+            Outcome::BackOff => messages.for_each(|held| self.retry(held, None)),
             Outcome::Requeue => {
                 messages.for_each(|it| self.put_back(Held { redelivered: true, ..it }))
             }
@@ -102,6 +115,10 @@ impl Core {
         taken.shrink_to(4096);
         self.settling = taken;
         Ok(())
+    }
+
+    pub(super) fn is_unacked(&self, id: SessionId, tag: u64) -> bool {
+        self.sessions[id].unacked.index_of(tag).is_some()
     }
 
     pub(super) fn return_session_credit(&mut self, id: SessionId, count: usize) {
@@ -121,44 +138,54 @@ impl Core {
         auto_ack: bool,
         consumer: Option<ConsumerId>,
     ) -> Delivery {
-        let queue = self.queue_mut(held.queue);
-        queue.handed_below = queue.handed_below.max(held.entry.sequence + 1);
+        let lane = &mut self.queue_mut(held.queue).lanes[held.lane()];
+        lane.handed_below = lane.handed_below.max(held.entry.sequence + 1);
         let session = &mut self.sessions[id];
         session.last_tag += 1;
         match auto_ack {
             true => self.clients[session.client].sending.push(held),
-            false => session.unacked.push(session.last_tag, Unacked { held, consumer }),
+            false => session
+                .unacked
+                .push(session.last_tag, Unacked { held, consumer, lease_end: Timestamp::NEVER }),
         }
-        Delivery { tag: session.last_tag, record: held.entry.body(), redelivered: held.redelivered }
+        held.delivery(session.last_tag)
     }
 
     /// Settles messages that are out, joining neighbours into runs.
     #[inline]
     pub(super) fn settle_all(&mut self, messages: impl IntoIterator<Item = Held>) {
         let mut messages = messages.into_iter().peekable();
-        while let Some(Held { queue, entry, .. }) = messages.next() {
-            let mut run = entry.sequence..entry.sequence + 1;
-            while messages.next_if(|it| it.queue == queue && it.entry.sequence == run.end).is_some()
+        while let Some(first) = messages.next() {
+            let place = |held: &Held| (held.queue, held.lane());
+            let mut run = first.entry.sequence..first.entry.sequence + 1;
+            while messages
+                .next_if(|it| place(it) == place(&first) && it.entry.sequence == run.end)
+                .is_some()
             {
                 run.end += 1;
             }
-            self.settle_run(queue, run);
+            self.settle_run(first.queue, first.lane(), run);
         }
     }
 
+    pub(super) fn settle_one(&mut self, id: QueueId, entry: &Entry) {
+        self.settle_run(id, entry.note().lane.into(), entry.sequence..entry.sequence + 1);
+    }
+
     /// Settles a run of messages that are out, unless their queue is gone.
-    pub(super) fn settle_run(&mut self, id: QueueId, sequences: Range<u64>) {
+    fn settle_run(&mut self, id: QueueId, lane: usize, sequences: Range<u64>) {
         if let Some(queue) = self.queues.get_mut(&id) {
-            queue.ready.settle(sequences, &mut self.store);
+            queue.lanes[lane].settle(sequences, &mut self.store);
         }
     }
 
     /// Makes a message that is out ready again, unless its queue is gone.
     pub(super) fn put_back(&mut self, held: Held) {
         if let Some(queue) = self.queues.get_mut(&held.queue) {
-            queue.ready.put_back(held);
-            queue.schedule(held.queue, &mut self.to_dispatch);
-            self.store.rearm_timer(held.queue, held.entry);
+            let lane = &mut queue.lanes[held.lane()];
+            lane.put_back(held);
+            self.store.rearm_timer(lane.index, held.entry);
+            queue.schedule(&mut self.to_dispatch);
         }
     }
 }

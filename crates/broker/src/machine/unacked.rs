@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use leveret_store::Timestamp;
+
 use super::ConsumerId;
 use super::ready::Held;
 
@@ -13,6 +15,7 @@ pub(super) struct Unacked {
     pub held: Held,
     /// The consumer whose credit it uses. A `get` has none.
     pub consumer: Option<ConsumerId>,
+    pub lease_end: Timestamp,
 }
 
 #[derive(Default)]
@@ -27,20 +30,32 @@ impl UnackedList {
         self.slots.push_back((tag, Some(unacked)));
     }
 
+    #[inline]
+    pub fn index_of(&self, tag: u64) -> Option<usize> {
+        let index = match self.slots.front() {
+            Some((first, _)) if *first == tag => 0,
+            _ => self.slots.binary_search_by_key(&tag, |(tag, _)| *tag).ok()?,
+        };
+        self.slots[index].1.is_some().then_some(index)
+    }
+
+    pub fn get_mut(&mut self, tag: u64) -> Option<&mut Unacked> {
+        self.index_of(tag).and_then(|index| self.slots[index].1.as_mut())
+    }
+
     /// Moves the delivery with `tag` to `taken`, and with `multiple` all before it too, or all
     /// there are if the tag is 0. Returns `false`, and takes nothing, if the tag is unknown.
     #[inline]
-    pub fn take(&mut self, tag: u64, multiple: bool, taken: &mut Vec<Unacked>) -> bool {
-        let end = match self.slots.front() {
+    pub fn take(&mut self, tag: u64, multiple: bool, taken: &mut Vec<(u64, Unacked)>) -> bool {
+        let end = match self.index_of(tag) {
             _ if multiple && tag == 0 => self.slots.len(),
-            Some((first, _)) if *first == tag => 1,
-            _ => match self.slots.binary_search_by_key(&tag, |(tag, _)| *tag) {
-                Ok(index) if self.slots[index].1.is_some() => index + 1,
-                _ => return false,
-            },
+            Some(index) => index + 1,
+            None => return false,
         };
         let (start, before) = (if multiple { 0 } else { end - 1 }, taken.len());
-        taken.extend(self.slots.range_mut(start..end).filter_map(|(_, slot)| slot.take()));
+        taken.extend(
+            self.slots.range_mut(start..end).filter_map(|(tag, slot)| Some((*tag, slot.take()?))),
+        );
         self.hole_count += taken.len() - before;
 
         while self.slots.pop_front_if(|(_, slot)| slot.is_none()).is_some() {

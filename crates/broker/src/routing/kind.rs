@@ -20,6 +20,8 @@ pub enum ExchangeKind {
     Topic,
     /// Those whose arguments fit the message's headers.
     Headers,
+    /// Those that a user's [`Matcher`](crate::Matcher) picks. AMQP clients cannot declare this type.
+    Custom,
 }
 
 /// A name that no [`ExchangeKind`] has.
@@ -37,13 +39,14 @@ impl ExchangeKind {
             Self::Fanout => "fanout",
             Self::Topic => "topic",
             Self::Headers => "headers",
+            Self::Custom => "x-custom",
         }
     }
 
     /// Checks that an exchange of this type can take a binding with these arguments.
     pub fn check_binding(self, arguments: &Table) -> Result<(), BindingError> {
         match self {
-            Self::Direct | Self::Fanout | Self::Topic => Ok(()),
+            Self::Direct | Self::Fanout | Self::Topic | Self::Custom => Ok(()),
             Self::Headers => Pattern::new(arguments).map(drop),
         }
     }

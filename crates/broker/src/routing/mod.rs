@@ -24,21 +24,24 @@ use crate::fields::{Table, TableView};
 
 /// The bindings of one exchange, each leading to a target of type `T`.
 #[derive(Debug)]
-pub enum Matcher<T> {
+pub enum RoutingTable<T> {
     Direct(direct::Direct<T>),
     Fanout(fanout::Fanout<T>),
     Topic(topic::Topic<T>),
     Headers(headers::Headers<T>),
+    /// The caller asks a user's matcher about each binding, so there is nothing to keep.
+    Custom,
 }
 
-impl<T: Copy + Ord> Matcher<T> {
-    /// A matcher with no bindings.
+impl<T: Copy + Ord> RoutingTable<T> {
+    /// A table with no bindings.
     pub fn new(kind: ExchangeKind) -> Self {
         match kind {
             ExchangeKind::Direct => Self::Direct(direct::Direct::new()),
             ExchangeKind::Fanout => Self::Fanout(fanout::Fanout::new()),
             ExchangeKind::Topic => Self::Topic(topic::Topic::new()),
             ExchangeKind::Headers => Self::Headers(headers::Headers::new()),
+            ExchangeKind::Custom => Self::Custom,
         }
     }
 
@@ -49,6 +52,7 @@ impl<T: Copy + Ord> Matcher<T> {
             Self::Fanout(fanout) => fanout.bind(target),
             Self::Topic(topic) => topic.bind(key, target),
             Self::Headers(headers) => headers.bind(arguments, target)?,
+            Self::Custom => {}
         }
         Ok(())
     }
@@ -60,6 +64,7 @@ impl<T: Copy + Ord> Matcher<T> {
             Self::Fanout(fanout) => fanout.unbind(target),
             Self::Topic(topic) => topic.unbind(key, target),
             Self::Headers(headers) => headers.unbind(arguments, target),
+            Self::Custom => {}
         }
     }
 
@@ -71,6 +76,7 @@ impl<T: Copy + Ord> Matcher<T> {
             Self::Fanout(fanout) => fanout.route(found),
             Self::Topic(topic) => topic.route(key, found),
             Self::Headers(matcher) => matcher.route(headers.unwrap_or_default(), found),
+            Self::Custom => {}
         }
     }
 }

@@ -1,5 +1,6 @@
 use leveret::Resource::{Exchange, Queue};
-use leveret::{ExchangeKind, ExchangeSpec, Refusal};
+use leveret::engine::ExchangeSpec;
+use leveret::{ExchangeKind, Refusal};
 
 use crate::support::*;
 
@@ -48,7 +49,7 @@ fn a_fan_out_writes_its_body_once_and_an_unroutable_message_never() {
 fn only_a_persistent_message_in_a_durable_queue_waits_for_the_sync() {
     let bench = Bench::new();
     bench.declare(spec("durable", []));
-    bench.declare(leveret::QueueSpec { durable: false, ..spec("transient", []) });
+    bench.declare(leveret::engine::QueueSpec { durable: false, ..spec("transient", []) });
     let needs_sync =
         |queue| bench.run(|core| publish(core, "", queue, "", None)).unwrap().needs_sync;
     assert_eq!(["durable", "transient", "missing"].map(needs_sync), [true, false, false]);

@@ -2,9 +2,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use leveret::MessageView;
 use leveret::engine::*;
 use leveret::fields::{Properties, Table, Value};
-use leveret::{Binding, Clock, QueueSpec, Refusal, Resource, Timestamp};
+use leveret::{Clock, Refusal, Resource, Timestamp};
 use leveret_log::disk::SimulatedDisk;
 
 /// An engine with no threads, and one client with one session.
@@ -43,7 +44,7 @@ pub fn publish(
     let (expiration, mut properties) = (expiration.map(str::as_bytes), Vec::new());
     Properties { delivery_mode: Some(2), expiration, ..Default::default() }.encode(&mut properties);
     let (exchange, routing_key, body) = (exchange.as_bytes(), key.as_bytes(), body.as_bytes());
-    core.publish(&Publication::new(Message {
+    core.publish(&Publication::new(MessageView {
         exchange,
         routing_key,
         properties: &properties,
@@ -53,7 +54,7 @@ pub fn publish(
 
 impl Bench {
     pub fn new() -> Self {
-        Self::open(SimulatedDisk::new(0), Clock::manual(Timestamp(1_800_000_000_000_000)))
+        Self::open(SimulatedDisk::new(0), Clock::manual_at(Timestamp(1_800_000_000_000_000)))
     }
 
     fn open(disk: SimulatedDisk, clock: Clock) -> Self {
@@ -112,9 +113,13 @@ impl Bench {
         self.run(|core| core.settle(self.session, tag, false, outcome)).unwrap();
     }
 
-    pub fn with_message<T>(&self, delivery: Delivery, read: impl FnOnce(Message<'_>) -> T) -> T {
+    pub fn with_message<T>(
+        &self,
+        delivery: Delivery,
+        read: impl FnOnce(MessageView<'_>) -> T,
+    ) -> T {
         let record = self.engine.read(&mut self.engine.log().reader(), delivery.record).unwrap();
-        read(Message::from_record(&record.unwrap()).unwrap())
+        read(MessageView::from_record(&record.unwrap()).unwrap())
     }
 
     pub fn body(&self, delivery: Delivery) -> String {

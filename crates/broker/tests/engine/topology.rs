@@ -1,6 +1,6 @@
 use leveret::Resource::{Exchange, Queue};
-use leveret::engine::{DeleteIf, Event};
-use leveret::{ExchangeKind, ExchangeSpec, QueueSpec, Refusal};
+use leveret::engine::{DeleteIf, Event, ExchangeSpec, QueueSpec};
+use leveret::{ExchangeKind, Refusal};
 
 use crate::support::*;
 

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use leveret::engine::{ConsumerSpec, DeleteIf, Delivery, Event, Message, Outcome, Publication};
+use leveret::engine::{
+    Binding, ConsumerSpec, DeleteIf, Delivery, Event, Outcome, Publication, QueueSpec,
+};
 use leveret::fields::{Properties, Table};
-use leveret::{Binding, Error, QueueSpec, Resource, Timestamp};
+use leveret::{Error, MessageView, Resource, Timestamp};
 
 use crate::model::{self, KEYS, QUEUES, State, body, dead_letter_queue, queue_ttl_milliseconds};
 use crate::world::Life;
@@ -109,7 +111,8 @@ impl Life<'_> {
         self.run(|core| {
             for (properties, body) in &batch {
                 let publication =
-                    Publication::new(Message { exchange, routing_key, properties, body }).unwrap();
+                    Publication::new(MessageView { exchange, routing_key, properties, body })
+                        .unwrap();
                 assert_eq!(core.publish(&publication).unwrap().queue_count, targets.len());
             }
         })

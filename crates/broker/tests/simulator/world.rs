@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::task::Waker;
 
 use fastrand::Rng;
-use leveret::engine::{ClientId, Core, Delivery, Engine, Fetched, Message, Position, SessionId};
+use leveret::engine::{ClientId, Core, Delivery, Engine, Fetched, Position, SessionId};
 use leveret::fields::Properties;
-use leveret::{Clock, Error, Timestamp};
+use leveret::{Clock, Error, MessageView, Timestamp};
 use leveret_log::disk::{Fault, SimulatedDisk};
 
 use crate::model::{Model, body};
@@ -37,7 +37,7 @@ impl World {
         Self {
             random: Rng::with_seed(seed),
             disk: SimulatedDisk::new(seed),
-            clock: Clock::manual(Timestamp(1_000_000_000)),
+            clock: Clock::manual_at(Timestamp(1_000_000_000)),
             history: vec![Default::default()],
             last_id: 0,
             delivered: BTreeSet::new(),
@@ -115,7 +115,7 @@ impl<'a> Life<'a> {
     /// The id of a delivered message, after checking its bytes, and whether it has died.
     pub fn read(&self, delivery: &Delivery) -> Result<(u64, bool), Error> {
         let record = self.engine.read(&mut self.engine.log().reader(), delivery.record)?.unwrap();
-        let message = Message::from_record(&record).unwrap();
+        let message = MessageView::from_record(&record).unwrap();
         let id = u64::from_le_bytes(*message.body.first_chunk().unwrap());
         assert_eq!(message.body, body(id));
         let headers = Properties::parse(message.properties).unwrap().headers.unwrap_or_default();

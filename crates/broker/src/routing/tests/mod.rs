@@ -3,7 +3,7 @@ mod rabbitmq;
 
 use super::*;
 
-fn route<T: Copy + Ord>(matcher: &mut Matcher<T>, key: &str, headers: &Table) -> Vec<T> {
+fn route<T: Copy + Ord>(matcher: &mut RoutingTable<T>, key: &str, headers: &Table) -> Vec<T> {
     let (mut buffer, mut found) = (Vec::new(), Vec::new());
     let headers = (!headers.is_empty()).then(|| headers.view(&mut buffer).unwrap());
     matcher.route(key.as_bytes(), headers, &mut |target| found.push(target));

@@ -47,6 +47,7 @@ fn matches(kind: ExchangeKind, binding: &Binding, key: &str, headers: &Table) ->
     match kind {
         ExchangeKind::Direct => binding.0 == key,
         ExchangeKind::Fanout => true,
+        ExchangeKind::Custom => false,
         ExchangeKind::Topic => topic_matches(&words(&binding.0), &words(key)),
         ExchangeKind::Headers => headers_match(&binding.1, headers),
     }
@@ -81,7 +82,7 @@ proptest! {
         steps in vec((binding(), any::<Option<Index>>(), key(), table()), 1..30),
     ) {
         let kind: ExchangeKind = kind.parse().unwrap();
-        let mut matcher = Matcher::new(kind);
+        let mut matcher = RoutingTable::new(kind);
         let mut bindings: Vec<Binding> = Vec::new();
         for (binding, unbind, key, headers) in steps {
             if let Some(index) = unbind.filter(|_| !bindings.is_empty()) {
@@ -92,7 +93,7 @@ proptest! {
                 matcher.bind(binding.0.as_bytes(), &binding.1, binding.2).unwrap();
                 bindings.push(binding);
             }
-            let mut rebuilt = Matcher::new(kind);
+            let mut rebuilt = RoutingTable::new(kind);
             for (key, arguments, target) in bindings.iter().rev() {
                 rebuilt.bind(key.as_bytes(), arguments, *target).unwrap();
             }
@@ -112,7 +113,7 @@ proptest! {
 fn a_target_stays_until_its_last_binding_goes() {
     let arguments = [Table::from_iter([("x-a", 1)]), Table::from_iter([("x-a", 2)])];
     for kind in ["direct", "fanout", "topic", "headers"] {
-        let mut matcher = Matcher::new(kind.parse().unwrap());
+        let mut matcher = RoutingTable::new(kind.parse().unwrap());
         for arguments in &arguments {
             matcher.bind(b"key", arguments, 1).unwrap();
         }
@@ -120,6 +121,6 @@ fn a_target_stays_until_its_last_binding_goes() {
             assert_eq!(route(&mut matcher, "key", &Table::new()), [1], "{kind}");
             matcher.unbind(b"key", arguments, 1);
         }
-        assert_eq!(route(&mut matcher, "key", &Table::new()), [], "{kind}");
+        assert_eq!(route(&mut matcher, "key", &Table::new()), [0; 0], "{kind}");
     }
 }

@@ -1,0 +1,191 @@
+//! Queues by name: opening, listing and deleting them, and keyed sends and drains.
+
+use leveret_store::QueueId;
+
+use super::broker::Broker;
+use super::callback::INBOX_PREFIX;
+use super::message::{Message, MessageId};
+use super::name::QueueName;
+use super::options::QueueOptions;
+use super::outcome::{Added, Removed};
+use super::queue::Queue;
+use super::receipt::Receipt;
+use super::received::Received;
+use crate::definition::Resource;
+use crate::engine::{Core, Publication};
+use crate::error::{Error, Refusal};
+
+impl Broker {
+    /// Opens a queue as it is, or creates it with the default options.
+    pub fn queue(&self, name: impl Into<QueueName>) -> Result<Queue, Error> {
+        self.open_queue(&name.into(), &QueueOptions::new(), false, false)
+    }
+
+    /// Creates a queue with these options, or opens it if it has the same ones.
+    pub fn queue_with(
+        &self,
+        name: impl Into<QueueName>,
+        options: QueueOptions,
+    ) -> Result<Queue, Error> {
+        self.open_queue(&name.into(), &options, true, false)
+    }
+
+    /// Creates a queue with the default options, unless there is one of that name.
+    pub fn create_queue(&self, name: impl Into<QueueName>) -> Result<Added, Error> {
+        let name = name.into();
+        self.declare(|core| {
+            let is_new = core.find_queue(&name.to_string()).is_err();
+            self.find_or_create(core, &name, &QueueOptions::new()).map(|_| Added::if_new(is_new))
+        })
+    }
+
+    /// Deletes a queue or a stream, with its messages and its bindings.
+    pub fn delete_queue(&self, name: impl Into<QueueName>) -> Result<Removed, Error> {
+        let queue = self.find(&name.into())?;
+        queue.as_ref().map(Queue::discard).transpose()?;
+        self.declare(|_| Ok(Removed::if_found(queue.is_some())))
+    }
+
+    /// The names of the queues, in order.
+    pub fn queues(&self) -> Result<Vec<QueueName>, Error> {
+        self.list(false)
+    }
+
+    /// Sends to a queue by name, which is created on first use. That takes no extra sync.
+    ///
+    /// ```
+    /// let broker = leveret::Broker::temporary()?;
+    /// broker.send(("inbox", "ann"), "hello")?;
+    /// assert_eq!(broker.drain(("inbox", "ann"))?[0].body(), b"hello");
+    /// assert!(broker.drain(("inbox", "bob"))?.is_empty());
+    /// # Ok::<(), leveret::Error>(())
+    /// ```
+    pub fn send<'a>(
+        &self,
+        queue: impl Into<QueueName>,
+        message: impl Into<Message<'a>>,
+    ) -> Result<MessageId, Error> {
+        self.when_clear(|| self.write_to(&queue.into(), message.into()))?.wait()
+    }
+
+    /// Takes and acks the messages that are ready in a queue, without waiting for more. A queue
+    /// that does not exist has none, and is not created.
+    pub fn drain(&self, queue: impl Into<QueueName>) -> Result<Vec<Received>, Error> {
+        let Some(queue) = self.find(&queue.into())? else { return Ok(Vec::new()) };
+        let mut drain = Drain::of(&queue)?;
+        while drain.add(queue.try_recv_batch(drain.wanted)?) {}
+        drain.finish()
+    }
+
+    pub(super) fn write_to(
+        &self,
+        queue: &QueueName,
+        message: Message<'_>,
+    ) -> Result<Receipt<MessageId>, Error> {
+        let (name, message) = (queue.to_string(), message.encode()?);
+        let publication = message.publication("", &name)?;
+        self.write(|core| {
+            let id = self.find_or_create(core, queue, &QueueOptions::new())?;
+            let routed = core.publish(&Publication { queue: Some(id), ..publication })?;
+            Ok((MessageId::of(routed), routed.needs_sync))
+        })
+    }
+
+    pub(super) fn list(&self, streams: bool) -> Result<Vec<QueueName>, Error> {
+        let is_listed = |(name, is_stream): &(&str, bool)| {
+            *is_stream == streams && !name.starts_with(INBOX_PREFIX)
+        };
+        let mut names: Vec<_> = self.run(|core| {
+            Ok(core.queue_names().filter(is_listed).map(|it| QueueName::parse(it.0)).collect())
+        })?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub(super) fn find(&self, name: &QueueName) -> Result<Option<Queue>, Error> {
+        let name = name.to_string();
+        let id = self.run(|core| self.find_id(core, &name))?;
+        Ok(id.map(|id| Queue::new(self, id, name)))
+    }
+
+    fn find_id(&self, core: &Core, name: &str) -> Result<Option<QueueId>, Error> {
+        match core.access_queue(self.inner().client, name) {
+            Err(Refusal::NotFound(_)) => Ok(None),
+            found => Ok(Some(found?)),
+        }
+    }
+
+    fn find_or_create(
+        &self,
+        core: &mut Core,
+        name: &QueueName,
+        options: &QueueOptions,
+    ) -> Result<QueueId, Error> {
+        let full = name.to_string();
+        if let Some(id) = self.find_id(core, &full)? {
+            return Ok(id);
+        }
+        name.check_new()?;
+        core.declare_queue(self.inner().client, options.spec(full.clone()))?;
+        Ok(core.find_queue(&full)?)
+    }
+
+    pub(super) fn open_queue(
+        &self,
+        name: &QueueName,
+        options: &QueueOptions,
+        must_agree: bool,
+        as_stream: bool,
+    ) -> Result<Queue, Error> {
+        let full = name.to_string();
+        let id = self.declare(|core| {
+            options.dead_letter_queue.iter().try_for_each(QueueName::check_new)?;
+            let id = self.find_or_create(core, name, options)?;
+            match (core.is_stream(id), as_stream) {
+                (true, false) => Err(Refusal::IsStream(Resource::Queue(full.clone())))?,
+                (false, true) => Err(Refusal::NotStream(Resource::Queue(full.clone())))?,
+                _ if must_agree => {
+                    _ = core.declare_queue(self.inner().client, options.spec(full.clone()))?
+                }
+                _ => {}
+            }
+            if let Some(dead_letters) = &options.dead_letter_queue {
+                self.find_or_create(core, dead_letters, &QueueOptions::new())?;
+            }
+            options.picker().into_iter().for_each(|picker| core.set_lane_picker(id, picker));
+            Ok(id)
+        })?;
+        Ok(Queue::new(self, id, full))
+    }
+}
+
+/// Gathers what was ready when it started. If it is dropped, all of that goes back as it was.
+pub(super) struct Drain {
+    pub wanted: usize,
+    taken: Vec<super::Delivery>,
+}
+
+impl Drain {
+    pub fn of(queue: &Queue) -> Result<Self, Error> {
+        if queue.broker.run(|core| Ok(core.is_stream(queue.state.id)))? {
+            return Err(Refusal::IsStream(Resource::Queue(queue.state.name.clone())).into());
+        }
+        Ok(Self {
+            wanted: queue.counts()?.ready.try_into().unwrap_or(usize::MAX),
+            taken: Vec::new(),
+        })
+    }
+
+    /// Returns whether to take more.
+    pub fn add(&mut self, mut batch: super::Batch) -> bool {
+        batch.0.iter_mut().for_each(|it| it.claim.on_drop = Some(crate::engine::Outcome::Release));
+        self.wanted = if batch.is_empty() { 0 } else { self.wanted - batch.len() };
+        self.taken.append(&mut batch.0);
+        self.wanted > 0
+    }
+
+    pub fn finish(self) -> Result<Vec<Received>, Error> {
+        let messages = self.taken.iter().map(|delivery| delivery.message.clone()).collect();
+        super::Batch(self.taken).ack().map(|()| messages)
+    }
+}

@@ -1,0 +1,268 @@
+//! The async twins of the calls that wait. They make the same trips as the blocking calls.
+//!
+//! All are cancel-safe. A receive that is dropped takes nothing. A send that is dropped is made
+//! whole or not at all, and usually is made, since it happens at the first poll.
+
+use std::future::poll_fn;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use leveret_store::Entry;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+
+use super::admin::Drain;
+use super::message::encode_all;
+use super::wait::{Turn, Waiter};
+use super::*;
+use crate::engine::{Core, Location, Outcome};
+use crate::error::Error;
+
+impl Broker {
+    /// Like [`Self::send`].
+    pub async fn send_async<'a>(
+        &self,
+        queue: impl Into<QueueName>,
+        message: impl Into<Message<'a>>,
+    ) -> Result<MessageId, Error> {
+        self.write_async(|| self.write_to(&queue.into(), message.into())).await
+    }
+
+    /// Like [`Self::drain`].
+    pub async fn drain_async(&self, queue: impl Into<QueueName>) -> Result<Vec<Received>, Error> {
+        let Some(queue) = self.find(&queue.into())? else { return Ok(Vec::new()) };
+        let mut drain = Drain::of(&queue)?;
+        while drain.add(queue.receive_async(drain.wanted, true).await?) {}
+        drain.finish()
+    }
+
+    /// Like [`Self::sync`].
+    pub async fn sync_async(&self) -> Result<(), Error> {
+        let (_, commit) = self.trip(|_| Ok(()))?;
+        self.receipt((), commit.all).await
+    }
+
+    async fn write_async<T>(
+        &self,
+        write: impl FnOnce() -> Result<Receipt<T>, Error>,
+    ) -> Result<T, Error> {
+        while let Some(backlog) = self.backlog() {
+            backlog.await?;
+        }
+        write()?.await
+    }
+
+    /// Reads records, on a blocking thread unless they are all in memory.
+    async fn read_async(&self, records: Vec<Location>) -> Result<Vec<Option<Bytes>>, Error> {
+        let mut reader = self.engine().log().reader();
+        if let Some(read) = records.iter().map(|it| reader.try_share(*it).map(Some)).collect() {
+            return Ok(read);
+        }
+        let engine = self.engine().clone();
+        let read = move || received::read(&engine, records.into_iter());
+        match Handle::try_current() {
+            Ok(runtime) => runtime.spawn_blocking(read).await.map_err(|_| Error::Closed)?,
+            Err(_) => read(),
+        }
+    }
+}
+
+impl Queue {
+    /// Like [`Self::send`].
+    pub async fn send_async<'a>(
+        &self,
+        message: impl Into<Message<'a>>,
+    ) -> Result<MessageId, Error> {
+        self.broker.write_async(|| self.write(message.into())).await.map(MessageId::of)
+    }
+
+    /// Like [`Self::send_batch`].
+    pub async fn send_batch_async<'a>(
+        &self,
+        messages: impl IntoIterator<Item = impl Into<Message<'a>>>,
+    ) -> Result<Vec<MessageId>, Error> {
+        let messages = encode_all(messages)?;
+        self.broker.write_async(|| self.write_all(&messages, MessageId::of)).await
+    }
+
+    /// Like [`Self::recv`]. It can be used in `select!` and under `timeout` without losing a message.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), leveret::Error> {
+    /// let jobs = leveret::Broker::temporary()?.queue("jobs")?;
+    /// jobs.send_async("job").await?;
+    /// jobs.recv_async().await?.ack()?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn recv_async(&self) -> Result<Delivery, Error> {
+        Ok(self.recv_batch_async(1).await?.0.remove(0))
+    }
+
+    /// Like [`Self::recv_batch`].
+    pub async fn recv_batch_async(&self, most: usize) -> Result<Batch, Error> {
+        self.receive_async(most, false).await
+    }
+
+    /// The queue's deliveries, which end when the queue or the broker is closed. It takes a message
+    /// only when it is polled for one.
+    pub fn deliveries(&self) -> BoxStream<'static, Result<Delivery, Error>> {
+        repeat(self.clone(), |queue| async { (queue.recv_async().await, queue) })
+    }
+
+    async fn receive_async(&self, most: usize, is_last: bool) -> Result<Batch, Error> {
+        loop {
+            let claimed = self
+                .claimed(self.wait_for(is_last, |core, turn| self.claim(core, most, turn)).await?);
+            if claimed.is_empty() {
+                return Ok(Batch::default());
+            }
+            let records = self.broker.read_async(claimed.records().collect()).await?;
+            let batch = claimed.with_records(records);
+            if !batch.is_empty() {
+                return Ok(batch);
+            }
+        }
+    }
+
+    async fn wait_for<T>(
+        &self,
+        is_last: bool,
+        mut attempt: impl FnMut(&mut Core, Turn<'_>) -> Option<T>,
+    ) -> Result<T, Error> {
+        // A queue that always has a message must not starve the runtime's other tasks.
+        tokio::task::coop::consume_budget().await;
+        let mut waiter = Waiter::new(self);
+        poll_fn(|context| waiter.poll(Turn { is_last, waker: context.waker() }, &mut attempt)).await
+    }
+}
+
+impl Delivery {
+    /// Like [`Self::ack_synced`].
+    pub async fn ack_synced_async(mut self) -> Result<(), Error> {
+        self.claim.settle(Outcome::Ack)?.await
+    }
+}
+
+impl Batch {
+    /// Like [`Self::ack_synced`].
+    pub async fn ack_synced_async(self) -> Result<(), Error> {
+        let Some(receipt) = self.settle()? else { return Ok(()) };
+        receipt.await
+    }
+}
+
+impl Transaction<'_> {
+    /// Like [`Self::commit`].
+    pub async fn commit_async(self) -> Result<Vec<Option<MessageId>>, Error> {
+        self.broker.clone().write_async(|| self.write()).await
+    }
+}
+
+impl Exchange {
+    /// Like [`Self::publish`].
+    pub async fn publish_async<'a>(
+        &self,
+        message: impl Into<Message<'a>>,
+    ) -> Result<Option<MessageId>, Error> {
+        self.broker.write_async(|| self.write(message.into())).await
+    }
+
+    /// Like [`Self::publish_batch`].
+    pub async fn publish_batch_async<'a>(
+        &self,
+        messages: impl IntoIterator<Item = impl Into<Message<'a>>>,
+    ) -> Result<Vec<Option<MessageId>>, Error> {
+        let messages = encode_all(messages)?;
+        self.broker.write_async(|| self.write_all(&messages)).await
+    }
+}
+
+impl<T: Serialize, F: Format> TypedQueue<T, F> {
+    /// Like [`Self::send`].
+    pub async fn send_async(&self, value: &T) -> Result<MessageId, Error> {
+        self.raw().send_async(self.message(value)?).await
+    }
+
+    /// Like [`Self::send_batch`].
+    pub async fn send_batch_async(&self, values: &[T]) -> Result<Vec<MessageId>, Error> {
+        self.raw().send_batch_async(self.messages(values)?).await
+    }
+}
+
+impl<T: DeserializeOwned + 'static, F: Format + 'static> TypedQueue<T, F> {
+    /// Like [`Self::recv`].
+    pub async fn recv_async(&self) -> Result<Typed<T>, RecvError> {
+        self.decode(self.raw().recv_async().await?)
+    }
+
+    /// Like [`Queue::deliveries`]. It goes on after a message that does not decode.
+    pub fn deliveries(&self) -> BoxStream<'static, Result<Typed<T>, RecvError>> {
+        let queue = self.clone();
+        self.raw().deliveries().map(move |delivery| queue.decode(delivery?)).boxed()
+    }
+}
+
+impl Stream {
+    /// Like [`Self::append`].
+    pub async fn append_async<'a>(&self, message: impl Into<Message<'a>>) -> Result<u64, Error> {
+        self.0.broker.write_async(|| self.write(message.into())).await
+    }
+
+    /// Like [`Self::append_batch`].
+    pub async fn append_batch_async<'a>(
+        &self,
+        messages: impl IntoIterator<Item = impl Into<Message<'a>>>,
+    ) -> Result<Vec<u64>, Error> {
+        let messages = encode_all(messages)?;
+        self.0.broker.write_async(|| self.0.write_all(&messages, |routed| routed.sequence)).await
+    }
+}
+
+impl StreamReader {
+    /// Like [`Self::recv`].
+    pub async fn recv_async(&mut self) -> Result<StreamMessage, Error> {
+        Ok(self.recv_batch_async(1).await?.remove(0))
+    }
+
+    /// Like [`Self::recv_batch`].
+    pub async fn recv_batch_async(&mut self, most: usize) -> Result<Vec<StreamMessage>, Error> {
+        let found = self.stream.0.wait_for(false, |core, turn| self.look(core, most, turn)).await?;
+        let entries = found.map_err(|resume_at| self.skip_to(resume_at))?;
+        let records =
+            self.stream.0.broker.read_async(entries.iter().map(Entry::body).collect()).await?;
+        self.advance(&entries, records)
+    }
+
+    /// Like [`Self::commit`].
+    pub async fn commit_async(&self) -> Result<(), Error> {
+        self.write_offset()?.await
+    }
+
+    /// The messages from its offset on, which end when the stream or the broker is closed. To
+    /// commit as you go, call [`Self::recv_async`] in a loop instead.
+    pub fn into_messages(self) -> BoxStream<'static, Result<StreamMessage, Error>> {
+        repeat(self, |mut reader| async { (reader.recv_async().await, reader) })
+    }
+}
+
+/// Repeats a receive until it finds its source closed. A storage failure is its last item.
+fn repeat<
+    S: Send + 'static,
+    T: Send + 'static,
+    F: Future<Output = (Result<T, Error>, S)> + Send + 'static,
+>(
+    source: S,
+    receive: fn(S) -> F,
+) -> BoxStream<'static, Result<T, Error>> {
+    let step = move |source: Option<S>| async move {
+        match receive(source?).await {
+            (Err(Error::Closed | Error::QueueClosed(_)), _) => None,
+            (outcome @ (Ok(_) | Err(Error::Overtaken { .. })), source) => {
+                Some((outcome, Some(source)))
+            }
+            (failure, _) => Some((failure, None)),
+        }
+    };
+    stream::unfold(Some(source), step).fuse().boxed()
+}

@@ -1,0 +1,87 @@
+//! Deliveries that are acked together.
+
+use std::ops::Deref;
+use std::vec;
+
+use super::delivery::Delivery;
+use super::receipt::Receipt;
+use crate::engine::Outcome;
+use crate::error::Error;
+
+/// Some deliveries. Ack them all in one step, or take them out to settle each on its own.
+///
+/// ```
+/// let jobs = leveret::Broker::temporary()?.queue("jobs")?;
+/// jobs.send_batch(["a", "b", "c"])?;
+/// let batch = jobs.recv_batch(100)?;
+/// assert_eq!(batch.len(), 3);
+/// batch.ack()?;
+/// # Ok::<(), leveret::Error>(())
+/// ```
+#[derive(Debug, Default)]
+#[must_use = "deliveries that are dropped go back to their queue"]
+pub struct Batch(pub(super) Vec<Delivery>);
+
+impl Batch {
+    /// Acks every delivery, as [`Delivery::ack`] does. If some leases have run out, the others are
+    /// still acked, and the error says so.
+    pub fn ack(self) -> Result<(), Error> {
+        self.settle().map(drop)
+    }
+
+    /// Acks every delivery, and returns once no crash can bring them back.
+    pub fn ack_synced(self) -> Result<(), Error> {
+        self.settle()?.map_or(Ok(()), Receipt::wait)
+    }
+
+    pub(super) fn settle(mut self) -> Result<Option<Receipt<()>>, Error> {
+        let Some(broker) = self.0.first().map(|first| first.claim.broker.clone()) else {
+            return Ok(None);
+        };
+        self.0.iter().try_for_each(|delivery| broker.check_same(&delivery.claim.broker))?;
+        let (_, commit) = broker.trip(|core| {
+            let claims = self.0.iter_mut().map(|delivery| &mut delivery.claim);
+            let outcomes = claims.map(|claim| {
+                claim.on_drop = None;
+                core.settle(claim.session, claim.tag, false, Outcome::Ack)
+            });
+            outcomes
+                .filter_map(Result::err)
+                .reduce(|first, _| first)
+                .map_or(Ok(()), |it| Err(it.into()))
+        })?;
+        Ok(Some(broker.receipt((), commit.all)))
+    }
+}
+
+impl Deref for Batch {
+    type Target = [Delivery];
+
+    fn deref(&self) -> &[Delivery] {
+        &self.0
+    }
+}
+
+impl IntoIterator for Batch {
+    type Item = Delivery;
+    type IntoIter = vec::IntoIter<Delivery>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<'a> IntoIterator for &'a Batch {
+    type Item = &'a Delivery;
+    type IntoIter = std::slice::Iter<'a, Delivery>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
+impl FromIterator<Delivery> for Batch {
+    fn from_iter<I: IntoIterator<Item = Delivery>>(deliveries: I) -> Self {
+        Self(deliveries.into_iter().collect())
+    }
+}

@@ -1,0 +1,204 @@
+//! The handle to an embedded broker, and the trips that every other handle makes through it.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Waker;
+
+use leveret_store::Recovery;
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use super::builder::Builder;
+use super::queue::OpenQueues;
+use super::receipt::Receipt;
+use super::worker::Workers;
+use crate::engine::{ClientId, Commit, Core, Engine, Position, SessionId};
+use crate::error::Error;
+
+/// A data directory, open in this program.
+///
+/// Clones share it, as do the queues, exchanges and deliveries that come from it. When the last of
+/// them is dropped it closes as [`Self::shutdown`] does. That never discards a durable message.
+#[derive(Clone)]
+pub struct Broker(Arc<Handle>);
+
+struct Handle {
+    inner: Arc<Inner>,
+    /// Callbacks get a handle that does not keep them running.
+    owns_workers: bool,
+}
+
+pub(super) struct Inner {
+    pub engine: Engine,
+    pub client: ClientId,
+    /// Holds every delivery that a receive has made.
+    pub session: SessionId,
+    pub queues: Mutex<OpenQueues>,
+    pub workers: Mutex<Workers>,
+    pub is_closing: AtomicBool,
+    recovery: Recovery,
+    syncs_by_interval: bool,
+    /// Last, so that the engine closes first.
+    _temporary: Option<TempDir>,
+}
+
+impl Broker {
+    /// Opens the broker in `directory`, creating both if need be. [`Self::recovery`] says what
+    /// was found there.
+    pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().open(directory)
+    }
+
+    /// Opens a broker for a test, in a directory that is deleted with the last handle.
+    ///
+    /// ```
+    /// let broker = leveret::Broker::temporary()?;
+    /// assert!(broker.queues()?.is_empty());
+    /// # Ok::<(), leveret::Error>(())
+    /// ```
+    pub fn temporary() -> Result<Self, Error> {
+        Self::builder().temporary()
+    }
+
+    /// Starts to open a broker with other settings.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(super) fn new(
+        engine: Engine,
+        recovery: Recovery,
+        syncs_by_interval: bool,
+        temporary: Option<TempDir>,
+    ) -> Result<Self, Error> {
+        let ((client, session), _) = engine.run(|core| {
+            let client = core.connect(Waker::noop().clone());
+            (client, core.open_session(client))
+        })?;
+        let (queues, workers, is_closing) = Default::default();
+        let inner = Inner {
+            engine,
+            client,
+            session,
+            queues,
+            workers,
+            is_closing,
+            recovery,
+            syncs_by_interval,
+            _temporary: temporary,
+        };
+        Ok(Self(Arc::new(Handle { inner: Arc::new(inner), owns_workers: true })))
+    }
+
+    /// What opening the directory found and did.
+    pub fn recovery(&self) -> &Recovery {
+        &self.inner().recovery
+    }
+
+    /// The engine, for serving a protocol from the same queues.
+    pub fn engine(&self) -> &Engine {
+        &self.inner().engine
+    }
+
+    /// Waits until everything so far, acks included, is on the disk.
+    pub fn sync(&self) -> Result<(), Error> {
+        let (_, commit) = self.trip(|_| Ok(()))?;
+        Ok(self.engine().log().sync_to(commit.all)?)
+    }
+
+    /// Wakes every receiver with [`Error::Closed`], lets callbacks finish, syncs the acks, and
+    /// unlocks the directory. Deliveries that are unacked go back.
+    ///
+    /// It unlocks the directory even if it fails, so after a storage error: shut down, and open again.
+    pub fn shutdown(&self) -> Result<(), Error> {
+        self.end_workers();
+        self.engine().close()
+    }
+
+    pub(super) fn inner(&self) -> &Inner {
+        &self.0.inner
+    }
+
+    pub(super) fn for_worker(&self) -> Self {
+        Self(Arc::new(Handle { inner: self.0.inner.clone(), owns_workers: false }))
+    }
+
+    pub(super) fn check_same(&self, other: &Self) -> Result<(), Error> {
+        if Arc::ptr_eq(&self.0.inner, &other.0.inner) { Ok(()) } else { Err(Error::OtherBroker) }
+    }
+
+    pub(super) fn check_open(&self) -> Result<(), Error> {
+        if self.inner().is_closing.load(Ordering::Relaxed) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    pub(super) fn trip<T>(
+        &self,
+        commands: impl FnOnce(&mut Core) -> Result<T, Error>,
+    ) -> Result<(T, Commit), Error> {
+        let (outcome, commit) = self.engine().run(commands)?;
+        Ok((outcome?, commit))
+    }
+
+    /// A trip that nobody waits for.
+    pub(super) fn run<T>(
+        &self,
+        commands: impl FnOnce(&mut Core) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        Ok(self.trip(commands)?.0)
+    }
+
+    /// A trip that changes declarations, and returns once those are synced.
+    pub(super) fn declare<T>(
+        &self,
+        commands: impl FnOnce(&mut Core) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (value, commit) = self.trip(commands)?;
+        self.engine().log().sync_to(commit.topology)?;
+        Ok(value)
+    }
+
+    /// A trip that writes. `commands` also says whether what it wrote is durable data.
+    pub(super) fn write<T>(
+        &self,
+        commands: impl FnOnce(&mut Core) -> Result<(T, bool), Error>,
+    ) -> Result<Receipt<T>, Error> {
+        let ((value, is_durable), commit) = self.trip(commands)?;
+        let must_wait = is_durable && !self.inner().syncs_by_interval;
+        Ok(self.receipt(value, if must_wait { commit.all } else { Position::START }))
+    }
+
+    pub(super) fn receipt<T>(&self, value: T, end: Position) -> Receipt<T> {
+        Receipt::new(self.engine().log().clone(), value, end)
+    }
+
+    /// What a sender must wait for first, if sends have run too far ahead of the disk.
+    pub(super) fn backlog(&self) -> Option<Receipt<()>> {
+        let log = self.engine().log();
+        log.is_congested().then(|| self.receipt((), log.tail()))
+    }
+
+    /// Makes a write once there is room for it.
+    pub(super) fn when_clear<T>(
+        &self,
+        write: impl FnOnce() -> Result<Receipt<T>, Error>,
+    ) -> Result<Receipt<T>, Error> {
+        self.backlog().map(Receipt::wait).transpose()?;
+        write()
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if self.owns_workers {
+            Broker(Arc::new(Self { inner: self.inner.clone(), owns_workers: false })).end_workers();
+        }
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Broker").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+//! A received message that must be settled.
+
+use std::fmt;
+use std::ops::Deref;
+use std::time::Duration;
+
+use super::broker::Broker;
+use super::receipt::Receipt;
+use super::received::Received;
+use crate::engine::{Outcome, SessionId};
+use crate::error::Error;
+
+/// The duty to settle one delivery. If it is dropped, that happens with `on_drop`.
+pub(super) struct Claim {
+    pub broker: Broker,
+    pub session: SessionId,
+    pub tag: u64,
+    pub on_drop: Option<Outcome>,
+}
+
+impl Claim {
+    /// A claim on a message that no user has seen yet.
+    #[inline]
+    pub fn new(broker: &Broker, session: SessionId, tag: u64) -> Self {
+        Self { broker: broker.clone(), session, tag, on_drop: Some(Outcome::Release) }
+    }
+
+    /// Returns a receipt for the sync, which only starts if someone waits for it.
+    pub fn settle(&mut self, outcome: Outcome) -> Result<Receipt<()>, Error> {
+        self.on_drop = None;
+        let (_, commit) =
+            self.broker.trip(|core| Ok(core.settle(self.session, self.tag, false, outcome)?))?;
+        Ok(self.broker.receipt((), commit.all))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Some(outcome) = self.on_drop {
+            // If the lease has run out or the broker is closed, the message is back already.
+            let _ = self.settle(outcome);
+        }
+    }
+}
+
+/// A message that is yours until you settle it. It dereferences to the [`Received`] message.
+///
+/// If it is dropped unsettled, as in a panic, the message goes back after a pause of 100 ms, which
+/// doubles with each attempt up to 10 minutes.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let jobs = leveret::Broker::temporary()?.queue("jobs")?;
+/// jobs.send("flaky")?;
+/// jobs.recv()?.retry_after(Duration::from_millis(5))?;
+/// let again = jobs.recv()?;
+/// assert_eq!(again.attempts(), 1);
+/// again.ack()?;
+/// # Ok::<(), leveret::Error>(())
+/// ```
+#[must_use = "a delivery that is dropped goes back to its queue"]
+pub struct Delivery {
+    pub(super) message: Received,
+    pub(super) claim: Claim,
+}
+
+impl Delivery {
+    #[inline]
+    pub(super) fn new(message: Received, mut claim: Claim) -> Self {
+        claim.on_drop = Some(Outcome::BackOff);
+        Self { message, claim }
+    }
+
+    /// Removes the message. The ack is synced soon after; a crash before that brings it back.
+    pub fn ack(mut self) -> Result<(), Error> {
+        self.claim.settle(Outcome::Ack).map(drop)
+    }
+
+    /// Removes the message, and returns once no crash can bring it back.
+    pub fn ack_synced(mut self) -> Result<(), Error> {
+        self.claim.settle(Outcome::Ack)?.wait()
+    }
+
+    /// Moves the message to its queue's dead-letter target, or drops it if there is none.
+    pub fn reject(mut self) -> Result<(), Error> {
+        self.claim.settle(Outcome::Reject).map(drop)?;
+        self.claim.broker.engine().move_dead_letters()
+    }
+
+    /// Hides the message for `pause`. Then it joins the back of its queue, with one more attempt.
+    pub fn retry_after(mut self, pause: Duration) -> Result<(), Error> {
+        self.claim.settle(Outcome::RetryAfter(pause)).map(drop)
+    }
+
+    /// Puts the message back in its place at once.
+    pub fn requeue(mut self) -> Result<(), Error> {
+        self.claim.settle(Outcome::Requeue).map(drop)
+    }
+
+    /// Makes the lease end `duration` from now, and starts one if there was none.
+    ///
+    /// Once a lease has run out, the message goes to another receiver, and settling this delivery
+    /// fails with [`Error::LeaseExpired`].
+    pub fn extend_lease(&self, duration: Duration) -> Result<(), Error> {
+        let Claim { broker, session, tag, .. } = &self.claim;
+        broker.run(|core| Ok(core.lease(*session, *tag, duration)?))
+    }
+}
+
+impl Deref for Delivery {
+    type Target = Received;
+
+    fn deref(&self) -> &Received {
+        &self.message
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Delivery").field(&self.message).finish()
+    }
+}

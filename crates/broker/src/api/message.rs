@@ -1,0 +1,213 @@
+//! A message to be sent, and its id.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use leveret_store::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::name::check_length;
+use super::options::milliseconds;
+use crate::engine::{Publication, Routed};
+use crate::error::Refusal;
+use crate::fields::{Properties, Table, Value};
+use crate::message::MessageView;
+
+/// The encoded properties of a message that is persistent and nothing else.
+const PLAIN_PROPERTIES: &[u8] = &[0x10, 0, 2];
+/// What fits in an AMQP header frame, so that any client can receive the message.
+const PROPERTY_BYTES_MAX: usize = (128 << 10) - 20;
+
+/// Names one message in one data directory, for life: through delays, retries and restarts.
+///
+/// Later sends have greater ids. A dead letter, or a message that a subscriber passes on to another
+/// queue, is a new message with a new id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MessageId(pub u64);
+
+impl MessageId {
+    pub(super) fn of(routed: Routed) -> Self {
+        Self(routed.record.0)
+    }
+
+    pub(super) fn if_routed(routed: Routed) -> Option<Self> {
+        (routed.queue_count > 0).then(|| Self::of(routed))
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// A message to be sent. Where only a body is needed, pass the bytes or the string itself.
+///
+/// ```
+/// use std::time::Duration;
+/// use leveret::{Broker, Message};
+///
+/// let jobs = Broker::temporary()?.queue("jobs")?;
+/// jobs.send(Message::new("body").header("tenant", 7).ttl(Duration::from_secs(60)))?;
+/// assert_eq!(jobs.recv()?.header("tenant"), Some(7.into()));
+/// # Ok::<(), leveret::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Message<'a> {
+    body: Cow<'a, [u8]>,
+    extras: Option<Box<Extras>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Extras {
+    routing_key: Option<String>,
+    headers: Table,
+    content_type: Option<String>,
+    priority: Option<u8>,
+    timestamp: Option<u64>,
+    ttl: Option<Duration>,
+    delay: Option<Duration>,
+}
+
+impl<'a> Message<'a> {
+    /// A message with this body. A borrowed one is copied once, when it is sent.
+    pub fn new(body: impl Into<Self>) -> Self {
+        body.into()
+    }
+
+    /// The key that exchanges route by. Sent straight to a queue, the default is the queue's name.
+    pub fn routing_key(self, key: impl Into<String>) -> Self {
+        self.with(|extras| extras.routing_key = Some(key.into()))
+    }
+
+    /// Sets a header. All of them together may take 128 KiB.
+    pub fn header(self, name: &str, value: impl Into<Value>) -> Self {
+        self.with(|extras| _ = extras.headers.insert(name, value))
+    }
+
+    /// The media type of the body.
+    pub fn content_type(self, content_type: impl Into<String>) -> Self {
+        self.with(|extras| extras.content_type = Some(content_type.into()))
+    }
+
+    /// Its place in a queue with [`Order::priority`](super::Order::priority).
+    pub fn priority(self, priority: u8) -> Self {
+        self.with(|extras| extras.priority = Some(priority))
+    }
+
+    /// A time of your own, kept in whole seconds.
+    pub fn timestamp(self, time: SystemTime) -> Self {
+        self.with(|extras| extras.timestamp = Some(Timestamp::from(time).seconds()))
+    }
+
+    /// Expires it this long after it became ready, unless its queue's time is shorter.
+    pub fn ttl(self, ttl: Duration) -> Self {
+        self.with(|extras| extras.ttl = Some(ttl))
+    }
+
+    /// Hides it for this long. Then it joins the back of its queue.
+    pub fn delay(self, delay: Duration) -> Self {
+        self.with(|extras| extras.delay = Some(delay).filter(|delay| !delay.is_zero()))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Extras)) -> Self {
+        change(self.extras.get_or_insert_default());
+        self
+    }
+
+    /// Encodes the properties, ready for any number of trips.
+    #[inline]
+    pub(super) fn encode(self) -> Result<Encoded<'a>, Refusal> {
+        let properties = self.extras.as_deref().map(Extras::encode).transpose()?;
+        Ok(Encoded { message: self, properties })
+    }
+}
+
+impl Extras {
+    fn encode(&self) -> Result<Vec<u8>, Refusal> {
+        self.content_type.iter().try_for_each(check_length)?;
+        let (mut buffer, mut encoded) = (Vec::new(), Vec::new());
+        self.headers.check_names().map_err(Refusal::NameTooLong)?;
+        let headers = self.headers.view(&mut buffer).map_err(Refusal::MalformedProperties)?;
+        let expiration = self.ttl.map(|ttl| milliseconds(ttl).to_string());
+        let properties = Properties {
+            content_type: self.content_type.as_deref().map(str::as_bytes),
+            headers: Some(headers).filter(|headers| !headers.is_empty()),
+            delivery_mode: Some(2),
+            priority: self.priority,
+            expiration: expiration.as_deref().map(str::as_bytes),
+            timestamp: self.timestamp,
+            ..Properties::default()
+        };
+        properties.encode(&mut encoded);
+        match encoded.len() {
+            ..=PROPERTY_BYTES_MAX => Ok(encoded),
+            bytes => Err(Refusal::HeadersTooLarge { bytes, limit: PROPERTY_BYTES_MAX }),
+        }
+    }
+}
+
+pub(super) struct Encoded<'a> {
+    message: Message<'a>,
+    properties: Option<Vec<u8>>,
+}
+
+impl Encoded<'_> {
+    /// The message on its way to `exchange`, with `default_key` if it has no routing key.
+    #[inline]
+    pub fn publication<'a>(
+        &'a self,
+        exchange: &'a str,
+        default_key: &'a str,
+    ) -> Result<Publication<'a>, Refusal> {
+        let extras = self.message.extras.as_deref();
+        let mut publication = Publication::new(MessageView {
+            exchange: exchange.as_bytes(),
+            routing_key: extras
+                .and_then(|it| it.routing_key.as_deref())
+                .unwrap_or(default_key)
+                .as_bytes(),
+            properties: self.properties.as_deref().unwrap_or(PLAIN_PROPERTIES),
+            body: &self.message.body,
+        })?;
+        publication.delay = extras.and_then(|extras| extras.delay);
+        Ok(publication)
+    }
+}
+
+pub(super) fn encode_all<'a>(
+    messages: impl IntoIterator<Item = impl Into<Message<'a>>>,
+) -> Result<Vec<Encoded<'a>>, Refusal> {
+    let messages = messages.into_iter();
+    let mut encoded = Vec::with_capacity(messages.size_hint().0);
+    for message in messages {
+        encoded.push(message.into().encode()?);
+    }
+    Ok(encoded)
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Message<'a> {
+    fn from(body: &'a T) -> Self {
+        Self { body: body.as_ref().into(), extras: None }
+    }
+}
+
+impl From<Vec<u8>> for Message<'_> {
+    fn from(body: Vec<u8>) -> Self {
+        Self { body: body.into(), extras: None }
+    }
+}
+
+impl From<String> for Message<'_> {
+    fn from(body: String) -> Self {
+        body.into_bytes().into()
+    }
+}
+
+impl<const N: usize> From<[u8; N]> for Message<'_> {
+    fn from(body: [u8; N]) -> Self {
+        body.to_vec().into()
+    }
+}

@@ -1,0 +1,52 @@
+//! The embedded API. Every call is a trip through the same engine that the server uses, followed by
+//! any waiting that it needs. The blocking and the async calls differ only in how they wait.
+
+mod admin;
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod batch;
+mod broker;
+mod browse;
+mod builder;
+mod callback;
+mod closing;
+mod delivery;
+mod exchange;
+mod format;
+mod message;
+mod name;
+mod options;
+mod outcome;
+mod queue;
+mod reader;
+mod receipt;
+mod receive;
+mod received;
+mod stream;
+mod subscribers;
+mod target;
+mod transaction;
+mod typed;
+mod wait;
+mod worker;
+
+pub use batch::Batch;
+pub use broker::Broker;
+pub use browse::Browse;
+pub use builder::Builder;
+pub use callback::{Callback, CallbackResult};
+pub use delivery::Delivery;
+pub use exchange::Exchange;
+pub use format::{Bincode, Format, Json};
+pub use message::{Message, MessageId};
+pub use name::QueueName;
+pub use options::{Order, QueueOptions, Retention};
+pub use outcome::{Added, Removed};
+pub use queue::Queue;
+pub use reader::{Seek, StreamMessage, StreamReader};
+pub use receipt::Receipt;
+pub use received::Received;
+pub use stream::{ReaderInfo, Stream};
+pub use target::Target;
+pub use transaction::Transaction;
+pub use typed::{RecvError, Typed, TypedQueue};

@@ -1,0 +1,184 @@
+//! What a queue or a stream is created with. Each setting becomes the argument that an AMQP client
+//! would give, so that both kinds of user declare the same queue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::name::QueueName;
+use crate::engine::QueueSpec;
+use crate::fields::{Table, Value};
+use crate::hooks::LanePicker;
+use crate::message::MessageView;
+use crate::settings::{self, Lane};
+
+/// The order in which a queue gives out its messages. The default is oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Order {
+    argument: Option<(&'static str, Value)>,
+    picker: Option<LanePicker>,
+}
+
+impl Order {
+    /// Oldest first.
+    pub fn fifo() -> Self {
+        Self::default()
+    }
+
+    /// Newest first.
+    pub fn lifo() -> Self {
+        Self { picker: None, ..Self::lanes([Lane::Lifo], |_| 0) }
+    }
+
+    /// Highest [priority](super::Message::priority) first, and oldest first among equals. A
+    /// priority above `highest` counts as `highest`.
+    pub fn priority(highest: u8) -> Self {
+        Self { argument: Some((settings::MAX_PRIORITY, highest.into())), picker: None }
+    }
+
+    /// Up to 255 lanes, of which the first that has a message is served. `pick` gives each
+    /// message's lane when it is sent, while the broker is locked, so it should be quick.
+    ///
+    /// The function is not stored. After an open, the queue refuses sends until it is declared
+    /// with this order again.
+    ///
+    /// ```
+    /// use leveret::{Broker, Lane, Order, QueueOptions};
+    ///
+    /// let short_first = Order::lanes([Lane::Lifo, Lane::Fifo], |it| usize::from(it.body.len() > 2));
+    /// let jobs = Broker::temporary()?.queue_with("jobs", QueueOptions::new().order(short_first))?;
+    /// jobs.send_batch(["long", "a", "b"])?;
+    /// let batch = jobs.recv_batch(3)?;
+    /// assert!(batch.iter().map(|job| job.body()).eq([&b"b"[..], b"a", b"long"]));
+    /// # Ok::<(), leveret::Error>(())
+    /// ```
+    pub fn lanes(
+        lanes: impl IntoIterator<Item = Lane>,
+        pick: impl Fn(&MessageView<'_>) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        let letters: String =
+            lanes.into_iter().map(|it| if it == Lane::Fifo { 'f' } else { 'l' }).collect();
+        Self {
+            argument: Some((settings::LANES, letters.into())),
+            picker: Some(LanePicker(Arc::new(pick))),
+        }
+    }
+}
+
+/// Settings for [`Broker::queue_with`](super::Broker::queue_with). They cannot change later.
+///
+/// ```
+/// use std::time::Duration;
+/// use leveret::{Broker, QueueOptions};
+///
+/// let broker = Broker::temporary()?;
+/// let failed = broker.queue("failed")?;
+/// let options = QueueOptions::new().ttl(Duration::from_secs(60)).dead_letter_queue("failed");
+/// let jobs = broker.queue_with("jobs", options)?;
+/// jobs.send("job")?;
+/// jobs.recv()?.reject()?;
+/// assert_eq!(failed.counts()?.ready, 1);
+/// # Ok::<(), leveret::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct QueueOptions {
+    arguments: Table,
+    order: Order,
+    is_transient: bool,
+    /// Created along with the queue, so that dead letters have somewhere to go.
+    pub(super) dead_letter_queue: Option<QueueName>,
+}
+
+impl QueueOptions {
+    /// A durable queue, oldest first, whose messages never expire.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Expires each message this long after it became ready, unless its own time is shorter.
+    pub fn ttl(self, ttl: Duration) -> Self {
+        self.with(settings::MESSAGE_TTL, milliseconds(ttl))
+    }
+
+    /// Moves expired and rejected messages to this queue, which is created if it does not exist.
+    pub fn dead_letter_queue(self, queue: impl Into<QueueName>) -> Self {
+        let queue = queue.into();
+        let options = self.dead_letter_exchange("").dead_letter_routing_key(&queue.to_string());
+        Self { dead_letter_queue: Some(queue), ..options }
+    }
+
+    /// Publishes expired and rejected messages to this exchange.
+    pub fn dead_letter_exchange(self, exchange: &str) -> Self {
+        self.with(settings::DEAD_LETTER_EXCHANGE, exchange)
+    }
+
+    /// Gives dead letters this routing key in place of their own.
+    pub fn dead_letter_routing_key(self, key: &str) -> Self {
+        self.with(settings::DEAD_LETTER_ROUTING_KEY, key)
+    }
+
+    /// Gives messages out in this order.
+    pub fn order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// Makes a queue that vanishes when it or the broker is closed. Its sends wait for no sync.
+    pub fn transient(self) -> Self {
+        Self { is_transient: true, ..self }
+    }
+
+    fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.arguments.insert(name, value);
+        self
+    }
+
+    pub(super) fn spec(&self, name: String) -> QueueSpec {
+        let mut arguments = self.arguments.clone();
+        if let Some((name, value)) = self.order.argument.clone() {
+            arguments.insert(name, value);
+        }
+        QueueSpec { name, durable: !self.is_transient, arguments, ..QueueSpec::default() }
+    }
+
+    pub(super) fn picker(&self) -> Option<LanePicker> {
+        self.order.picker.clone()
+    }
+}
+
+/// How much a stream keeps: by default, everything. It cannot change later.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Retention(pub(super) QueueOptions);
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self(QueueOptions::new().with(settings::QUEUE_TYPE, "stream"))
+    }
+}
+
+impl Retention {
+    /// Keeps everything.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Drops each message this long after it was appended.
+    pub fn max_age(self, age: Duration) -> Self {
+        let text = match milliseconds(age) {
+            whole if whole % 1000 == 0 => format!("{}s", whole / 1000),
+            milliseconds => format!("{milliseconds}ms"),
+        };
+        Self(self.0.with(settings::MAX_AGE, text))
+    }
+
+    /// Drops the oldest messages while all of them, with their keys and headers, take more than
+    /// this. The newest always stays.
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self(self.0.with(settings::MAX_LENGTH_BYTES, i64::try_from(bytes).unwrap_or(i64::MAX)))
+    }
+}
+
+/// Rounded up, so that nothing expires early.
+pub(super) fn milliseconds(duration: Duration) -> i64 {
+    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,218 @@
+//! Reading a stream.
+
+use std::ops::Deref;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use leveret_store::{Entry, Timestamp};
+
+use super::receipt::Receipt;
+use super::receive::BATCH_BYTES;
+use super::received::{self, Received};
+use super::stream::Stream;
+use super::wait::{Patience, Turn};
+use crate::engine::{Core, Delivery};
+use crate::error::Error;
+use crate::machine::Stop;
+
+/// A place in a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Seek {
+    /// The oldest message that is kept.
+    First,
+    /// The newest message.
+    Last,
+    /// The next message to be appended.
+    Next,
+    /// This offset, or the next message if it is past the end.
+    Offset(u64),
+    /// The first message that was appended at this time or later.
+    Time(SystemTime),
+}
+
+/// A message of a stream. It dereferences to the [`Received`] message.
+#[derive(Clone, Debug)]
+pub struct StreamMessage {
+    message: Received,
+    offset: u64,
+    appended_at: Timestamp,
+}
+
+impl StreamMessage {
+    /// Its place in the stream.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// When it was appended.
+    pub fn appended_at(&self) -> SystemTime {
+        self.appended_at.into()
+    }
+}
+
+impl Deref for StreamMessage {
+    type Target = Received;
+
+    fn deref(&self) -> &Received {
+        &self.message
+    }
+}
+
+/// A named position in a [`Stream`]. It sees only messages that are on the disk.
+///
+/// If retention has dropped messages that it had not read, one read fails with
+/// [`Error::Overtaken`], and the next goes on after them.
+#[derive(Debug)]
+pub struct StreamReader {
+    pub(super) stream: Stream,
+    name: String,
+    offset: u64,
+}
+
+/// The next entries, or the offset after a gap.
+pub(super) type Found = Result<Vec<Entry>, u64>;
+
+impl StreamReader {
+    pub(super) fn new(stream: Stream, name: &str, offset: u64) -> Self {
+        Self { stream, name: name.into(), offset }
+    }
+
+    /// Waits for the next message.
+    pub fn recv(&mut self) -> Result<StreamMessage, Error> {
+        Ok(self.recv_batch(1)?.remove(0))
+    }
+
+    /// Waits up to `timeout` for the next message.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<StreamMessage>, Error> {
+        Ok(self.recv_batch_timeout(1, timeout)?.pop())
+    }
+
+    /// Reads the next message, if there is one.
+    pub fn try_recv(&mut self) -> Result<Option<StreamMessage>, Error> {
+        self.recv_timeout(Duration::ZERO)
+    }
+
+    /// Waits for the next message, and reads up to `most`, or 64 MiB.
+    pub fn recv_batch(&mut self, most: usize) -> Result<Vec<StreamMessage>, Error> {
+        self.receive(most, Patience::FOREVER)
+    }
+
+    /// Like [`Self::recv_batch`], but returns nothing after `timeout`.
+    pub fn recv_batch_timeout(
+        &mut self,
+        most: usize,
+        timeout: Duration,
+    ) -> Result<Vec<StreamMessage>, Error> {
+        self.receive(most, Patience::of(timeout))
+    }
+
+    /// The offset of the next message that it will read.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// How many messages have been appended from its offset on.
+    pub fn lag(&self) -> Result<u64, Error> {
+        self.stream.run(|core, id| core.stream_end(id) - self.offset)
+    }
+
+    /// Moves the reader, and returns its new offset. That is stored only by a commit.
+    ///
+    /// ```
+    /// use leveret::{Broker, Seek};
+    ///
+    /// let events = Broker::temporary()?.stream("events")?;
+    /// events.append_batch(["old", "new"])?;
+    /// let mut reader = events.reader("tail")?;
+    /// reader.seek(Seek::Last)?;
+    /// assert_eq!(reader.recv()?.body(), b"new");
+    /// # Ok::<(), leveret::Error>(())
+    /// ```
+    pub fn seek(&mut self, to: Seek) -> Result<u64, Error> {
+        self.offset = self.stream.locate(to)?;
+        Ok(self.offset)
+    }
+
+    /// Stores its offset under its name, and returns once that is on the disk.
+    pub fn commit(&self) -> Result<(), Error> {
+        self.write_offset()?.wait()
+    }
+
+    pub(super) fn write_offset(&self) -> Result<Receipt<()>, Error> {
+        let queue = &self.stream.0;
+        queue.broker.write(|core| {
+            queue.state.check_readable(core)?;
+            core.store_offset(queue.state.id, &self.name, self.offset);
+            Ok(((), true))
+        })
+    }
+
+    fn receive(&mut self, most: usize, patience: Patience) -> Result<Vec<StreamMessage>, Error> {
+        let found = self.stream.0.block_on(patience, |core, turn| self.look(core, most, turn))?;
+        let entries = found.map_err(|resume_at| self.skip_to(resume_at))?;
+        let records =
+            received::read(self.stream.0.broker.engine(), entries.iter().map(Entry::body))?;
+        self.advance(&entries, records)
+    }
+
+    pub(super) fn look(&self, core: &mut Core, most: usize, turn: Turn<'_>) -> Option<Found> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let stop = core.read_stream(self.stream.0.state.id, self.offset, |entry| {
+            entries.extend((most > 0).then_some(entry));
+            bytes += entry.body().framed_bytes();
+            entries.len() < most && bytes < BATCH_BYTES
+        });
+        match stop {
+            _ if !entries.is_empty() || most == 0 => Some(Ok(entries)),
+            Stop::Gap(resume_at) => Some(Err(resume_at)),
+            Stop::End | Stop::Unsynced(_) if turn.is_last => Some(Ok(entries)),
+            Stop::Unsynced(end) => {
+                self.stream.0.broker.engine().log().watch(end, turn.waker);
+                None
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn skip_to(&mut self, resume_at: u64) -> Error {
+        let missed = resume_at - std::mem::replace(&mut self.offset, resume_at);
+        Error::Overtaken { missed, resume_at }
+    }
+
+    /// Moves past the messages that were read, up to the first whose record is gone or damaged.
+    pub(super) fn advance(
+        &mut self,
+        entries: &[Entry],
+        records: Vec<Option<Bytes>>,
+    ) -> Result<Vec<StreamMessage>, Error> {
+        let message = |(entry, record): (&Entry, _)| {
+            let delivery =
+                Delivery { tag: 0, record: entry.body(), redelivered: false, attempts: 0 };
+            let message = Received::new(&delivery, record)?;
+            Some(StreamMessage { message, offset: entry.sequence, appended_at: entry.note().time })
+        };
+        let mut messages = Vec::with_capacity(entries.len());
+        messages.extend(entries.iter().zip(records).map_while(message));
+        if messages.is_empty() && !entries.is_empty() {
+            return Err(self.skip_to(self.offset + 1));
+        }
+        self.offset += messages.len() as u64;
+        Ok(messages)
+    }
+}
+
+impl Stream {
+    pub(super) fn locate(&self, place: Seek) -> Result<u64, Error> {
+        let (id, mut offsets) = (self.0.state.id, 0..u64::MAX);
+        self.0.block_on(Patience::FOREVER, |core, _| {
+            let end = core.stream_end(id);
+            match place {
+                Seek::First => core.offset_at(id, Timestamp(0), &mut offsets),
+                Seek::Last => Some(end - core.counts(id).ready.min(1)),
+                Seek::Next => Some(end),
+                Seek::Offset(offset) => Some(offset.min(end)),
+                Seek::Time(time) => core.offset_at(id, time.into(), &mut offsets),
+            }
+        })
+    }
+}

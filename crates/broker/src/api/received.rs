@@ -1,0 +1,116 @@
+//! A message that has been read from the log.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+use super::message::MessageId;
+use crate::engine::{self, Engine, Location};
+use crate::error::Error;
+use crate::fields::{TableView, Value};
+use crate::message::MessageView;
+
+/// A message that has been read, and whose checksum has been verified.
+///
+/// It lends its bytes from the broker's buffers or from a map of the log, without a copy. While it
+/// lives, that memory or disk space is not freed, so copy what you keep for long.
+#[derive(Clone)]
+pub struct Received {
+    record: Bytes,
+    body_start: usize,
+    id: MessageId,
+    redelivered: bool,
+    attempts: u16,
+}
+
+impl Received {
+    /// Returns `None` if there is no record, since it was damaged or has gone with its queue.
+    #[inline]
+    pub(super) fn new(delivery: &engine::Delivery, record: Option<Bytes>) -> Option<Self> {
+        let record = record?;
+        let body_start = record.len() - MessageView::from_record(&record)?.body.len();
+        let engine::Delivery { redelivered, attempts, .. } = *delivery;
+        Some(Self {
+            record,
+            body_start,
+            id: MessageId(delivery.record.position.0),
+            redelivered,
+            attempts,
+        })
+    }
+
+    /// The id that its send returned.
+    pub fn id(&self) -> MessageId {
+        self.id
+    }
+
+    /// Its body.
+    #[inline]
+    pub fn body(&self) -> &[u8] {
+        &self.record[self.body_start..]
+    }
+
+    /// Its routing key. An AMQP client may send one that is not UTF-8; [`Self::view`] has its bytes.
+    pub fn routing_key(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(self.view().routing_key)
+    }
+
+    /// The value of one header.
+    pub fn header(&self, name: &str) -> Option<Value> {
+        self.headers().get(name).map(|value| value.to_value())
+    }
+
+    /// Its headers.
+    pub fn headers(&self) -> TableView<'_> {
+        self.view().headers()
+    }
+
+    /// Its priority, which is 0 unless it was given one.
+    pub fn priority(&self) -> u8 {
+        self.view().priority()
+    }
+
+    /// The timestamp that it was given.
+    pub fn timestamp(&self) -> Option<SystemTime> {
+        self.view().timestamp()
+    }
+
+    /// Whether it may have been delivered before. After a crash, every message may have been.
+    pub fn is_redelivered(&self) -> bool {
+        self.redelivered
+    }
+
+    /// How often it has been retried or dropped, or has outlived a lease.
+    pub fn attempts(&self) -> u16 {
+        self.attempts
+    }
+
+    /// All of it, with its exchange and its AMQP properties.
+    pub fn view(&self) -> MessageView<'_> {
+        MessageView::from_record(&self.record).expect("it parsed when it was read")
+    }
+}
+
+impl fmt::Debug for Received {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Received")
+            .field("id", &self.id)
+            .field("routing_key", &self.routing_key())
+            .field("body_bytes", &self.body().len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Reads records, waiting for the disk if need be.
+pub(super) fn read(
+    engine: &Engine,
+    records: impl ExactSizeIterator<Item = Location>,
+) -> Result<Vec<Option<Bytes>>, Error> {
+    let (mut reader, mut read) = (engine.log().reader(), Vec::with_capacity(records.len()));
+    for record in records {
+        read.push(engine.read(&mut reader, record)?);
+    }
+    Ok(read)
+}

@@ -1,0 +1,54 @@
+//! Where an exchange or a queue can pass messages on to.
+
+use super::callback::{Callback, inbox_name};
+use super::exchange::Exchange;
+use super::name::QueueName;
+use super::queue::Queue;
+use super::stream::Stream;
+use crate::definition::Resource;
+
+/// What is bound to an exchange, or subscribed to a queue. Wherever one is taken, a reference to a
+/// [`Queue`], a [`Stream`], an [`Exchange`] or a [`Callback`] does.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    /// The queue or stream of this name.
+    Queue(QueueName),
+    /// The exchange of this name.
+    Exchange(String),
+    /// The callback of this name.
+    Callback(String),
+}
+
+impl Target {
+    pub(super) fn resource(&self) -> Resource {
+        match self {
+            Self::Queue(name) => Resource::Queue(name.to_string()),
+            Self::Exchange(name) => Resource::Exchange(name.clone()),
+            Self::Callback(name) => Resource::Queue(inbox_name(name)),
+        }
+    }
+}
+
+impl From<&Queue> for Target {
+    fn from(queue: &Queue) -> Self {
+        Self::Queue(queue.name())
+    }
+}
+
+impl From<&Stream> for Target {
+    fn from(stream: &Stream) -> Self {
+        Self::Queue(stream.name())
+    }
+}
+
+impl From<&Exchange> for Target {
+    fn from(exchange: &Exchange) -> Self {
+        Self::Exchange(exchange.name().into())
+    }
+}
+
+impl From<&Callback> for Target {
+    fn from(callback: &Callback) -> Self {
+        Self::Callback(callback.name().into())
+    }
+}

@@ -1,0 +1,125 @@
+//! Waiting on a queue, for a thread or for a task.
+//!
+//! An attempt and, if it finds nothing, the request to be woken are one trip, so no wake is lost.
+//! A waiter that gives up after it was woken passes the wake on.
+
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::queue::Queue;
+use crate::engine::Core;
+use crate::error::Error;
+use crate::machine::Ticket;
+
+/// Lets a thread sleep until a [`Waker`] is woken.
+#[derive(Default)]
+pub(super) struct Signal {
+    is_set: Mutex<bool>,
+    changed: Condvar,
+}
+
+impl Signal {
+    pub fn wait(&self, deadline: Option<Instant>) {
+        let mut is_set = self.is_set.lock();
+        match deadline {
+            Some(deadline) => _ = self.changed.wait_while_until(&mut is_set, |it| !*it, deadline),
+            None => self.changed.wait_while(&mut is_set, |is_set| !*is_set),
+        }
+        *is_set = false;
+    }
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        *self.is_set.lock() = true;
+        self.changed.notify_one();
+    }
+}
+
+/// How long a call may wait for a message. It waits for the disk however long that takes.
+#[derive(Clone, Copy)]
+pub(super) struct Patience(Option<Instant>);
+
+impl Patience {
+    pub const FOREVER: Self = Self(None);
+
+    pub fn of(timeout: Duration) -> Self {
+        Self(Instant::now().checked_add(timeout))
+    }
+
+    pub fn is_over(self) -> bool {
+        self.0.is_some_and(|deadline| deadline <= Instant::now())
+    }
+}
+
+/// What an attempt needs to know.
+#[derive(Clone, Copy)]
+pub(super) struct Turn<'a> {
+    /// Whether an empty queue is an answer now.
+    pub is_last: bool,
+    pub waker: &'a Waker,
+}
+
+pub(super) struct Waiter<'a> {
+    queue: &'a Queue,
+    ticket: Option<Ticket>,
+}
+
+impl<'a> Waiter<'a> {
+    pub fn new(queue: &'a Queue) -> Self {
+        Self { queue, ticket: None }
+    }
+
+    pub fn poll<T>(
+        &mut self,
+        turn: Turn<'_>,
+        attempt: &mut impl FnMut(&mut Core, Turn<'_>) -> Option<T>,
+    ) -> Poll<Result<T, Error>> {
+        let queue = self.queue;
+        let outcome = queue.broker.run(|core| {
+            self.ticket.take().map(|ticket| core.stop_waiting(ticket));
+            queue.broker.check_open()?;
+            queue.state.check_readable(core)?;
+            let found = attempt(core, turn);
+            self.ticket = found.is_none().then(|| core.wait_on(queue.state.id, turn.waker.clone()));
+            Ok(found)
+        });
+        outcome.transpose().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket.take() {
+            // A broker that is closed has woken everyone.
+            let _ = self.queue.broker.engine().run(|core| {
+                if core.stop_waiting(ticket) {
+                    core.schedule(self.queue.state.id);
+                }
+            });
+        }
+    }
+}
+
+impl Queue {
+    /// Makes attempts, sleeping in between, until one has an answer.
+    pub(super) fn block_on<T>(
+        &self,
+        patience: Patience,
+        mut attempt: impl FnMut(&mut Core, Turn<'_>) -> Option<T>,
+    ) -> Result<T, Error> {
+        let (mut waiter, signal) = (Waiter::new(self), Arc::<Signal>::default());
+        let waker = Waker::from(signal.clone());
+        loop {
+            let is_last = patience.is_over();
+            if let Poll::Ready(outcome) = waiter.poll(Turn { is_last, waker: &waker }, &mut attempt)
+            {
+                return outcome;
+            }
+            signal.wait(patience.0.filter(|_| !is_last));
+        }
+    }
+}

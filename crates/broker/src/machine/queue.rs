@@ -1,0 +1,146 @@
+//! One queue.
+//!
+//! It has a store queue for each lane, and one more for its delayed messages. Their ids follow one
+//! another, and the first is the queue's own.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
+use std::task::Waker;
+
+use leveret_log::Location;
+use leveret_store::{DefinitionId, Note, QueueId, Store, Timestamp};
+
+use super::ready::{Head, Ready};
+use super::{ClientId, ConsumerId, ExchangeId};
+use crate::definition::{QueueSpec, Resource};
+use crate::error::Refusal;
+use crate::hooks::LanePicker;
+use crate::settings::{Lane, QueueType, Settings};
+
+/// How much a queue holds, and how many consume it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueCounts {
+    /// Messages that wait to be delivered.
+    pub ready: u64,
+    /// Messages that are with a consumer, or on their way to a dead-letter exchange.
+    pub unacked: u64,
+    /// Messages whose delay, or pause before a retry, has not run out.
+    pub delayed: u64,
+    /// Subscribers and AMQP consumers.
+    pub consumers: usize,
+}
+
+pub(super) struct Queue {
+    pub id: QueueId,
+    pub spec: QueueSpec,
+    pub settings: Settings,
+    pub picker: Option<LanePicker>,
+    /// Present when the queue is durable.
+    pub stored: Option<DefinitionId>,
+    pub owner: Option<ClientId>,
+    pub sources: BTreeSet<ExchangeId>,
+    /// The lanes, and last the delayed messages. A delayed entry's deadline is when it is due, and
+    /// its note has its lane and the time that it expires.
+    pub lanes: Box<[Ready]>,
+    pub consumers: BTreeSet<ConsumerId>,
+    /// The consumers in the order of their turns, less those that were found to have no credit.
+    pub ring: VecDeque<ConsumerId>,
+    /// Those who wait for a message or for a page, by the numbers of their tickets.
+    pub waiters: BTreeMap<u64, Waker>,
+    /// A stream's named readers, and where each will resume.
+    pub offsets: BTreeMap<String, (DefinitionId, u64)>,
+    pub is_scheduled: bool,
+    /// The number of the last message that was routed here.
+    pub last_routed: u64,
+}
+
+impl Queue {
+    pub fn new(id: QueueId, spec: QueueSpec, settings: Settings, store: &Store) -> Self {
+        let orders = settings.lanes.iter().copied().chain([Lane::Fifo]);
+        let lanes =
+            orders.zip(id.0..).map(|(order, index)| Ready::new(id, QueueId(index), order, store));
+        Self {
+            id,
+            lanes: lanes.collect(),
+            spec,
+            settings,
+            picker: None,
+            stored: None,
+            owner: None,
+            sources: BTreeSet::new(),
+            consumers: BTreeSet::new(),
+            ring: VecDeque::new(),
+            waiters: BTreeMap::new(),
+            offsets: BTreeMap::new(),
+            is_scheduled: false,
+            last_routed: 0,
+        }
+    }
+
+    pub fn resource(&self) -> Resource {
+        Resource::Queue(self.spec.name.clone())
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.settings.queue_type == QueueType::Stream
+    }
+
+    pub fn check_owner(&self, client: ClientId) -> Result<(), Refusal> {
+        match self.owner {
+            Some(owner) if owner != client => Err(Refusal::Locked(self.resource())),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_consumable(&self) -> Result<(), Refusal> {
+        if self.is_stream() { Err(Refusal::IsStream(self.resource())) } else { Ok(()) }
+    }
+
+    pub fn delayed_lane(&self) -> usize {
+        self.lanes.len() - 1
+    }
+
+    pub fn counts(&self) -> QueueCounts {
+        let (lanes, delayed) = self.lanes.split_at(self.delayed_lane());
+        QueueCounts {
+            ready: lanes.iter().map(|lane| lane.count).sum(),
+            unacked: lanes.iter().map(|lane| lane.out_count).sum(),
+            delayed: delayed[0].count,
+            consumers: self.consumers.len(),
+        }
+    }
+
+    /// Adds a message, which is hidden until `due` if that is given.
+    #[inline]
+    pub fn push(
+        &mut self,
+        body: Location,
+        note: Note,
+        due: Option<Timestamp>,
+        expires: Timestamp,
+        store: &mut Store,
+    ) -> u64 {
+        let (lane, deadline, note) = match due {
+            Some(due) => (self.delayed_lane(), due.min(expires), Note { time: expires, ..note }),
+            None => (note.lane.into(), expires, note),
+        };
+        self.lanes[lane].push(body, deadline, note, store).sequence
+    }
+
+    /// The message that goes next, even if it has expired.
+    #[inline]
+    pub fn head(&mut self, store: &mut Store) -> Head {
+        let lanes = self.delayed_lane();
+        let lane = self.lanes[..lanes].iter_mut().find(|lane| lane.count > 0);
+        lane.map_or(Head::Empty, |lane| lane.head(store))
+    }
+
+    /// Asks for a dispatch at the end of the trip.
+    #[inline]
+    pub fn schedule(&mut self, to_dispatch: &mut VecDeque<QueueId>) {
+        if !mem::replace(&mut self.is_scheduled, true) {
+            to_dispatch.push_back(self.id);
+        }
+    }
+}
