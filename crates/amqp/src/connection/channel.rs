@@ -47,9 +47,12 @@ impl Connection {
         Ok(())
     }
 
-    /// Ends a channel's session and forgets the channel.
+    /// Ends a channel's session and forgets the channel, after confirming what is safe.
     pub(super) fn remove_channel(&mut self, core: &mut Core, number: u16) {
         let Some(channel) = self.channels.remove(&number) else { return };
+        if let Some(mut confirms) = channel.confirms {
+            confirms.send(number, self.engine.log().durable(), &mut self.replies);
+        }
         channel.session.into_iter().for_each(|session| core.close_session(session));
         channel
             .consumers

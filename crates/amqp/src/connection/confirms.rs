@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 
 use leveret::engine::Position;
 
-use super::output::Output;
 use crate::codec::Method;
 
 #[derive(Default)]
@@ -45,19 +44,17 @@ impl Confirms {
         self.uncommitted.take().map(|tag| self.waiting.push_back((tag, end))).is_some()
     }
 
-    pub fn send(&mut self, channel: u16, durable: Position, output: &mut Output) {
+    pub fn send(&mut self, channel: u16, durable: Position, output: &mut Vec<u8>) {
         while let Some((tag, _)) = self.waiting.pop_front_if(|(_, end)| *end <= durable) {
             self.safe = tag;
         }
         if self.safe > self.acked {
-            output.send(
-                channel,
-                Method::BasicAck { delivery_tag: self.safe, multiple: self.safe > self.acked + 1 },
-            );
+            Method::BasicAck { delivery_tag: self.safe, multiple: self.safe > self.acked + 1 }
+                .encode_frame(channel, output);
             self.acked = self.safe;
         }
         for delivery_tag in self.overtaking.drain(..).filter(|tag| *tag > self.acked) {
-            output.send(channel, Method::BasicAck { delivery_tag, multiple: false });
+            Method::BasicAck { delivery_tag, multiple: false }.encode_frame(channel, output);
         }
     }
 }

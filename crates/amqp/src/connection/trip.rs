@@ -181,7 +181,7 @@ impl Connection {
         self.confirming.retain(|number| {
             let confirms = self.channels.get_mut(number).and_then(|it| it.confirms.as_mut());
             confirms.is_some_and(|confirms| {
-                confirms.send(*number, durable, &mut self.output);
+                self.output.replies(|output| confirms.send(*number, durable, output));
                 confirms.is_owed()
             })
         });
