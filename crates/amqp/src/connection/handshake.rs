@@ -9,7 +9,7 @@ use super::{Connection, State};
 use crate::codec::{Frame, FrameKind, Method, PROTOCOL_HEADER, ReplyCode};
 
 const CHANNEL_MAX: u16 = 2047;
-const FRAME_MAX: u32 = 128 << 10;
+pub(super) const FRAME_MAX: u32 = 128 << 10;
 /// The specification's `frame-min-size`.
 const FRAME_MIN: u32 = 4096;
 const HEARTBEAT_SECONDS: u16 = 60;

@@ -14,6 +14,8 @@ pub(super) enum After {
     Nothing,
     /// Its reply waits until the durable topology is synced.
     SyncTopology,
+    /// It may have written, and has no reply to wait for, so it pauses if the disk is behind.
+    YieldToDisk,
     CloseConnection,
 }
 

@@ -5,6 +5,7 @@
 //! - Replies keep the order of their requests, because input pauses while one is waiting.
 //! - Deliveries are taken only while the output has room, and input pauses while replies pile up,
 //!   so a client that does not read costs a bounded amount.
+//! - Paused input is still read, up to a limit, so that the client's heartbeats are heard.
 
 mod batch;
 mod channel;
@@ -22,6 +23,7 @@ mod timeouts;
 mod topology;
 mod trip;
 
+use std::mem;
 use std::task::Waker;
 use std::time::Instant;
 
@@ -31,6 +33,9 @@ use leveret::engine::{ClientId, Engine, Position};
 
 pub use deliveries::{ColdRead, Records};
 pub use output::Output;
+
+/// The most that is ever needed at once: a publish, its header and one body frame.
+const INPUT_BYTES_MAX: usize = 2 * handshake::FRAME_MAX as usize + 1024;
 
 /// Who is at the other end.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +77,8 @@ pub struct Connection {
     /// The furthest position that the log has been asked to wake us for.
     awaited: Position,
     is_shutting_down: bool,
+    /// The input that was left over last time.
+    unused_bytes: usize,
     output: Output,
     timeouts: timeouts::Timeouts,
 }
@@ -94,6 +101,7 @@ impl Connection {
             paused_until: Position::START,
             awaited: Position::START,
             is_shutting_down: false,
+            unused_bytes: 0,
             output: Output::default(),
             timeouts: timeouts::Timeouts::new(now),
         }
@@ -120,15 +128,19 @@ impl Connection {
                 break;
             }
         }
-        self.keep_time(now, input.len(), rest.len());
+        let has_spoken = input.len() > mem::replace(&mut self.unused_bytes, rest.len());
+        self.keep_time(now, has_spoken);
         input.len() - rest.len()
     }
 
-    /// Whether more input could be used now. If not, leave it in the socket, so that the pressure
-    /// reaches the client.
+    /// Whether to read more input. If not, leave it in the socket, so that the pressure reaches
+    /// the client.
     pub fn wants_input(&self) -> bool {
-        let is_held_up = self.is_waiting() || self.get.is_some() || self.output.is_clogged();
-        !is_held_up || !matches!(self.state, State::Open(_))
+        self.unused_bytes < INPUT_BYTES_MAX
+    }
+
+    fn is_input_paused(&self) -> bool {
+        self.is_waiting() || self.get.is_some() || self.output.is_clogged() || self.is_shutting_down
     }
 
     /// Whether it is waiting for the disk, and will go on with its input after that.

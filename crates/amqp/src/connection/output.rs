@@ -26,7 +26,8 @@ pub struct Output {
     open_sent: usize,
     /// At least the unsent bytes that were caused by input, as opposed to deliveries.
     reply_bytes: usize,
-    was_sent: bool,
+    /// Whether anything has gone out since the last heartbeat tick.
+    pub(super) was_sent: bool,
 }
 
 impl Output {
@@ -36,10 +37,6 @@ impl Output {
 
     pub(super) fn is_clogged(&self) -> bool {
         self.reply_bytes > CLOGGED_BYTES
-    }
-
-    pub(super) fn take_was_sent(&mut self) -> bool {
-        mem::take(&mut self.was_sent)
     }
 
     pub(super) fn shrink(&mut self) {

@@ -20,19 +20,11 @@ pub(super) struct Timeouts {
     tick: Duration,
     is_closing: bool,
     silent_ticks: u8,
-    /// The input that was left over last time. More than that means that the client has spoken.
-    unused_bytes: usize,
 }
 
 impl Timeouts {
     pub fn new(now: Instant) -> Self {
-        Self {
-            next: Some(now + GRACE),
-            tick: Duration::ZERO,
-            is_closing: false,
-            silent_ticks: 0,
-            unused_bytes: 0,
-        }
+        Self { next: Some(now + GRACE), tick: Duration::ZERO, is_closing: false, silent_ticks: 0 }
     }
 
     pub fn start_heartbeats(&mut self, interval_seconds: u16, now: Instant) {
@@ -47,11 +39,12 @@ impl Connection {
         self.timeouts.next
     }
 
-    pub(super) fn keep_time(&mut self, now: Instant, input_bytes: usize, unused_bytes: usize) {
-        // A client cannot be heard while we are not listening.
-        let is_excused = self.is_waiting();
+    pub(super) fn keep_time(&mut self, now: Instant, has_spoken: bool) {
+        // A client cannot be heard while we are not listening. It is alive if it reads, and not to
+        // blame if the disk is slow.
+        let is_excused = !self.wants_input() && (self.output.was_sent || self.is_waiting());
         let timeouts = &mut self.timeouts;
-        if input_bytes > mem::replace(&mut timeouts.unused_bytes, unused_bytes) || is_excused {
+        if has_spoken || is_excused {
             timeouts.silent_ticks = 0;
         }
         if matches!(self.state, State::Closing | State::Closed)
@@ -66,7 +59,7 @@ impl Connection {
             State::Open(_) if timeouts.silent_ticks < SILENT_TICKS_MAX => {
                 timeouts.silent_ticks += 1;
                 timeouts.next = Some(now + timeouts.tick);
-                if !self.output.take_was_sent() && !self.output.has_remaining() {
+                if !mem::take(&mut self.output.was_sent) && !self.output.has_remaining() {
                     self.output.replies(|output| output.extend_from_slice(&HEARTBEAT_FRAME));
                 }
                 return;

@@ -136,7 +136,7 @@ impl Connection {
         };
         self.reply_unless(no_wait, channel, reply);
         // Even if it changed nothing: what it found may be another client's change, not yet synced.
-        Ok(if no_wait { After::Nothing } else { After::SyncTopology })
+        Ok(if no_wait { After::YieldToDisk } else { After::SyncTopology })
     }
 
     fn queue_binding(

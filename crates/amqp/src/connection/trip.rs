@@ -23,20 +23,17 @@ struct Effects<'a> {
 impl Connection {
     pub(super) fn serve(&mut self, client: ClientId, input: &mut &[u8]) -> Result<(), Exception> {
         self.send_due();
-        if self.is_shutting_down && self.confirming.is_empty() && !self.is_waiting() {
-            return Err(exception::shutdown());
-        }
         while self.state == State::Open(client) && !self.deliveries.is_cold() {
-            let before = input.len();
-            let batch = match self.wants_input() && !self.is_shutting_down {
-                true => self.parse(input),
-                false => Batch::default(),
-            };
+            let (before, was_paused) = (input.len(), self.is_input_paused());
+            let batch = if was_paused { Batch::default() } else { self.parse(input) };
             self.trip(client, batch)?;
-            let may_parse_more = input.len() < before && !input.is_empty();
-            if !may_parse_more && !self.deliveries.owes_engine() {
+            let lacks_input = input.is_empty() || (input.len() == before && !was_paused);
+            if (lacks_input || self.is_input_paused()) && !self.deliveries.owes_engine() {
                 break;
             }
+        }
+        if self.is_shutting_down && self.confirming.is_empty() && !self.is_waiting() {
+            return Err(exception::shutdown());
         }
         Ok(())
     }
@@ -86,7 +83,8 @@ impl Connection {
         }
         self.send_due();
         outcome?;
-        if effects.has_published && self.engine.log().is_congested() {
+        let has_written = effects.has_published || effects.after == After::YieldToDisk;
+        if has_written && self.engine.log().is_congested() {
             self.pause_until(commit.all);
         }
         match effects.after {
