@@ -85,9 +85,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Driver<S> {
                 self.cold_read = Some(spawn_blocking(|| read.run()));
             }
             let has_written = self.write(context);
-            let is_stuck = self.is_output_broken && !self.connection.wants_input();
-            let is_over = (self.is_input_ended || is_stuck) && !self.connection.is_waiting();
-            if self.connection.is_finished() || (is_over && !has_written) {
+            if self.connection.is_finished() || (!has_written && self.is_abandoned()) {
                 return Poll::Ready(());
             }
             let mut has_progress = self.read(context) | has_written;
@@ -102,6 +100,16 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Driver<S> {
                 return Poll::Pending;
             }
         }
+    }
+
+    /// Whether the client has gone, and all that it asked for has been done or never can be.
+    fn is_abandoned(&mut self) -> bool {
+        let is_over = match self.is_output_broken {
+            true => self.is_input_ended || !self.connection.wants_input(),
+            // One that has only stopped sending may still be reading.
+            false => self.is_input_ended && !self.connection.output().has_remaining(),
+        };
+        is_over && !self.connection.is_waiting()
     }
 
     /// Reads once. Returns whether there is news.
