@@ -1,0 +1,74 @@
+//! An engine that syncs, and does its chores, only when a test says so.
+
+use std::sync::Arc;
+
+use leveret::engine::{Engine, Options};
+use leveret::{Clock, Timestamp};
+use leveret_amqp::Peer;
+use leveret_log::disk::SimulatedDisk;
+
+use super::Client;
+use super::frames::{self, PERSISTENT};
+
+pub const MAX_BODY_BYTES: usize = 2 << 20;
+
+pub struct Broker {
+    pub engine: Engine,
+    pub disk: SimulatedDisk,
+}
+
+impl Broker {
+    pub fn new() -> Self {
+        Self::open(SimulatedDisk::new(1))
+    }
+
+    /// A broker with a durable queue `q` that holds `bodies`.
+    pub fn with_queue<B: AsRef<[u8]>>(bodies: impl IntoIterator<Item = B>) -> Self {
+        let broker = Self::new();
+        let mut client = broker.connect();
+        assert_eq!(client.call(frames::declare("q")), ["queue.declare-ok q 0"]);
+        for body in bodies {
+            client.call(frames::publish("q", PERSISTENT, body));
+        }
+        broker
+    }
+
+    fn open(disk: SimulatedDisk) -> Self {
+        let mut options = Options::default();
+        options.max_body_bytes = MAX_BODY_BYTES as u64;
+        options.clock = Clock::manual(Timestamp(1 << 40));
+        options.store.log.sync_thread = false;
+        options.store.log.disk = Arc::new(disk.clone());
+        Self { engine: Engine::open("/data", options).unwrap().0, disk }
+    }
+
+    /// Closes and opens it, after which every message is on the disk alone.
+    pub fn reopen(&self) -> Self {
+        self.engine.close().unwrap();
+        Self::open(self.disk.clone())
+    }
+
+    /// A client that has sent nothing yet.
+    pub fn accept(&self) -> Client {
+        Client::new(&self.engine, Peer { is_loopback: true })
+    }
+
+    /// A client with channels 1 and 2 open, and no heartbeats.
+    pub fn connect(&self) -> Client {
+        self.connect_with(frames::tune(0, 0, 0))
+    }
+
+    pub fn connect_with(&self, tune: Vec<u8>) -> Client {
+        let mut client = self.accept();
+        let channels = [frames::open_channel(1), frames::open_channel(2)].concat();
+        let replies = client.send([frames::handshake(tune), channels].concat());
+        assert_eq!(replies[2..], ["connection.open-ok", "channel.open-ok", "2: channel.open-ok"]);
+        client
+    }
+
+    /// How many messages are ready in `q`.
+    pub fn ready(&self) -> u32 {
+        let replies = self.connect().call(frames::declare("q"));
+        replies[0].strip_prefix("queue.declare-ok q ").unwrap().parse().unwrap()
+    }
+}
