@@ -1,0 +1,60 @@
+//! Delays made of a time to live and a dead-letter exchange.
+
+use std::time::{Duration, SystemTime};
+
+use lapin::ExchangeKind;
+use lapin::options::QueueDeclareOptions;
+
+use crate::support::{Broker, Client, Inbox, done, persistent};
+
+async fn declare(client: &Client, options: QueueDeclareOptions) {
+    client.declare_exchange("logs", ExchangeKind::Fanout).await;
+    client.declare_with("test_logs", options, &[]).await;
+    client.bind("test_logs", "logs", "", &[]).await;
+    client.declare_with("test_delay", options, &[("x-dead-letter-exchange", "logs")]).await;
+}
+
+/// Sends all at once, so that their deadlines are as far apart as their delays. Each message holds
+/// its delay. Returns a time before the first was sent.
+async fn delay(client: &Client, milliseconds: &[&str]) -> SystemTime {
+    let start = SystemTime::now();
+    let mut confirms = Vec::new();
+    for delay in milliseconds {
+        let properties = persistent().with_expiration((*delay).into());
+        confirms.push(client.send("", "test_delay", delay, properties).await);
+    }
+    for confirm in confirms {
+        assert!(done(confirm).await.is_ack());
+    }
+    start
+}
+
+async fn assert_arrives(inbox: &mut Inbox, start: SystemTime, milliseconds: u64) {
+    assert_eq!(inbox.next().await.data, milliseconds.to_string().as_bytes());
+    assert!(start.elapsed().unwrap() >= Duration::from_millis(milliseconds));
+}
+
+#[tokio::test]
+async fn messages_come_when_they_are_due_wherever_they_stand() {
+    let broker = Broker::start();
+    let (consumer, publisher) = (broker.connect().await, broker.connect().await);
+    declare(&consumer, QueueDeclareOptions::exclusive()).await;
+    let mut inbox = consumer.consume("test_logs", true).await;
+    let start = delay(&publisher, &["3600000", "1500", "100"]).await;
+    assert_arrives(&mut inbox, start, 100).await;
+    assert_arrives(&mut inbox, start, 1500).await;
+    assert_eq!(consumer.ready("test_delay").await, 1);
+}
+
+#[tokio::test]
+async fn a_delay_survives_a_kill() {
+    let broker = Broker::start();
+    let client = broker.connect().await;
+    declare(&client, QueueDeclareOptions::durable()).await;
+    let start = delay(&client, &["3600000", "1000"]).await;
+
+    let broker = broker.restart();
+    let client = broker.connect().await;
+    assert_arrives(&mut client.consume("test_logs", true).await, start, 1000).await;
+    assert_eq!(client.ready("test_delay").await, 1);
+}

@@ -1,0 +1,16 @@
+//! The real binary, driven over its sockets by an independent client.
+
+#![cfg(test)]
+
+mod consuming;
+mod damage;
+mod dead_letters;
+mod delays;
+mod exchanges;
+mod kill;
+mod large;
+mod raw_sockets;
+mod refusals;
+mod signals;
+mod start;
+mod support;

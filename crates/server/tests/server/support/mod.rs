@@ -1,0 +1,17 @@
+//! A broker's process, and its clients.
+
+mod client;
+mod process;
+
+use std::time::Duration;
+
+pub use client::{Client, Inbox, persistent, table, text};
+pub use process::{Broker, Process};
+
+/// Only so that a hang ends as a failure. Nothing is meant to come near it.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The value of a fallible future that must succeed.
+pub async fn done<T, E: std::fmt::Debug>(future: impl Future<Output = Result<T, E>>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("the broker hangs").unwrap()
+}
