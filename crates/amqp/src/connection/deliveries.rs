@@ -248,10 +248,12 @@ impl Connection {
         };
         self.channel_mut(caller.channel).consumers.remove(&tag);
         if self.terms.wants_cancel_notice {
-            self.output.send(
-                caller.channel,
-                Method::BasicCancel { consumer_tag: tag.as_bytes(), no_wait: true },
-            );
+            let notice = Method::BasicCancel { consumer_tag: tag.as_bytes(), no_wait: true };
+            // A client that deleted the queue itself must get its `delete-ok` first.
+            match self.replies.is_empty() {
+                true => self.output.send(caller.channel, notice),
+                false => self.reply(caller.channel, notice),
+            }
         }
     }
 }

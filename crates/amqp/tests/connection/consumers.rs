@@ -50,3 +50,11 @@ fn recover_answers_and_then_delivers_again() {
     let replies = client.call(frame!(1, BasicRecover { requeue: true }));
     assert_eq!(replies, ["basic.recover-ok", "basic.deliver again a"]);
 }
+
+#[test]
+fn a_cancel_notice_follows_the_delete_ok_that_caused_it() {
+    let mut client = Broker::with_queue(NOTHING).connect();
+    client.send(consume("q", false));
+    assert_eq!(client.send(delete("q")), NOTHING);
+    assert_eq!(client.settle(), ["queue.delete-ok 0", "basic.cancel"]);
+}
