@@ -36,7 +36,7 @@ impl Broker {
     fn open(disk: SimulatedDisk) -> Self {
         let mut options = Options::default();
         options.max_body_bytes = MAX_BODY_BYTES as u64;
-        options.clock = Clock::manual(Timestamp(1 << 40));
+        options.clock = Clock::manual_at(Timestamp(1 << 40));
         options.store.log.sync_thread = false;
         options.store.log.disk = Arc::new(disk.clone());
         Self { engine: Engine::open("/data", options).unwrap().0, disk }
