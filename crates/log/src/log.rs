@@ -1,10 +1,10 @@
 //! The handle to a log.
 
-use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread::{self, JoinHandle};
+use std::{io, mem};
 
 use parking_lot::Mutex;
 
@@ -59,7 +59,13 @@ impl Log {
         let absolute = std::path::absolute(path).during("find", path)?;
         let directory = Directory { disk: options.disk.clone(), path: absolute };
         let lock = directory.lock()?;
-        let (shared, recovery) = recover(directory, options.segment_limit_bytes())?;
+        let (shared, recovery) = recover(directory.clone(), options.segment_limit_bytes())
+            .map_err(|error| match error {
+                Error::Io { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
+                    Error::Unwritable { directory: directory.path, cause }
+                }
+                error => error,
+            })?;
         let shared = Arc::new(shared);
 
         let sync_thread = options.sync_thread.then(|| {

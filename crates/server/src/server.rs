@@ -1,20 +1,18 @@
 //! Starting and stopping the whole broker.
 
 use std::future::poll_fn;
-use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use leveret::Recovery;
 use leveret::engine::{Engine, Options};
-use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use crate::error::Error;
+use crate::listen::listen;
 use crate::{amqp, http};
-
-/// Room for a whole fleet of clients that reconnects at once. The kernel may cap it.
-const BACKLOG: u32 = 4096;
 
 /// Where a broker keeps its data, and where it listens.
 #[derive(Clone, Debug, clap::Args)]
@@ -28,24 +26,6 @@ pub struct Config {
     /// The address for HTTP, as HOST:PORT. Port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:15672")]
     pub http: String,
-}
-
-/// Why a broker did not start, or stopped.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// An address is malformed, in use, or not this machine's.
-    #[error("cannot listen for {protocol} on {address:?}: {cause}")]
-    Listen {
-        /// Which listener.
-        protocol: &'static str,
-        /// The address as it was given.
-        address: String,
-        /// What the operating system said.
-        cause: io::Error,
-    },
-    /// The data directory could not be opened, or failed.
-    #[error(transparent)]
-    Engine(#[from] leveret::Error),
 }
 
 /// A broker that holds its ports and its directory, and is ready to [run](Self::run).
@@ -99,21 +79,4 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, leveret::Error> + Send + 'static,
 ) -> Result<T, leveret::Error> {
     spawn_blocking(work).await.unwrap_or(Err(leveret::Error::Panicked))
-}
-
-async fn listen(
-    protocol: &'static str,
-    address: String,
-) -> Result<(TcpListener, SocketAddr), Error> {
-    let bind = async {
-        let resolved = lookup_host(&address).await?.min_by_key(SocketAddr::is_ipv6);
-        let resolved = resolved.ok_or(io::ErrorKind::AddrNotAvailable)?;
-        let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // So that a restart need not wait for the old connections to time out.
-        socket.set_reuseaddr(true)?;
-        socket.bind(resolved)?;
-        let listener = socket.listen(BACKLOG)?;
-        listener.local_addr().map(|bound| (listener, bound))
-    };
-    bind.await.map_err(|cause| Error::Listen { protocol, address, cause })
 }

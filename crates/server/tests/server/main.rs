@@ -6,6 +6,7 @@ mod consuming;
 mod damage;
 mod dead_letters;
 mod delays;
+mod embedded;
 mod exchanges;
 mod kill;
 mod large;
