@@ -53,6 +53,5 @@ pub use message::MessageView;
 pub use routing::{BindingError, ExchangeKind, UnknownExchangeKind};
 pub use settings::Lane;
 
-/// Runs the examples in the README and the manual as tests.
 #[cfg(doctest)]
 mod manual;

@@ -1,1 +1,13 @@
-//! The examples in the README and the manual.
+//! Runs the examples in the manual as tests.
+
+#[doc = include_str!("../../../docs/queues.md")]
+mod queues {}
+
+#[doc = include_str!("../../../docs/keyed-queues.md")]
+mod keyed_queues {}
+
+#[doc = include_str!("../../../docs/routing.md")]
+mod routing {}
+
+#[doc = include_str!("../../../docs/streams.md")]
+mod streams {}
