@@ -1,11 +1,11 @@
 //! Crashes a broker under load, again and again, and checks that it loses nothing it confirmed.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use clap::{Parser, value_parser};
-use leveret_benches::Interrupt;
 use leveret_benches::crash::{Mode, Trial};
+use leveret_benches::{Interrupt, workspace_path};
 
 /// Crashes a broker under load, again and again, and checks that every confirmed message that was
 /// not acked comes back, in order and intact. The data goes under TMPDIR.
@@ -36,9 +36,7 @@ struct Options {
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
-    // Cargo runs a benchmark in its package's directory, not where the command was typed.
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")?;
-    let binary = workspace.join(&options.binary);
+    let binary = workspace_path(&options.binary);
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..));
     println!("seed {seed}");
 

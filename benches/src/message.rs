@@ -21,6 +21,11 @@ pub struct MessageId {
 }
 
 impl MessageId {
+    /// The identity that opens `body`, or `None` if it is too short to hold one.
+    pub fn of(body: &[u8]) -> Option<Self> {
+        body.first_chunk().map(|&identity| Self::unpack(u64::from_be_bytes(identity)))
+    }
+
     fn pack(self) -> u64 {
         u64::from(self.publisher) << SEQUENCE_BITS | self.sequence
     }

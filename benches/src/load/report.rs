@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::median::median;
+
 /// What one run measured. A message that fans out counts once for each queue.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Figures {
@@ -20,12 +22,7 @@ pub struct Figures {
 impl Figures {
     /// The median of each figure on its own, or `None` if there are no runs.
     fn median(runs: &[Self]) -> Option<Self> {
-        let median = |figure: fn(&Self) -> Option<f64>| {
-            let mut values: Vec<_> = runs.iter().filter_map(figure).collect();
-            values.sort_by(f64::total_cmp);
-            let upper = *values.get(values.len() / 2)?;
-            Some(upper.midpoint(values[(values.len() - 1) / 2]))
-        };
+        let median = |figure: fn(&Self) -> Option<f64>| median(runs.iter().filter_map(figure));
         Some(Self {
             per_second: median(|run| Some(run.per_second))?,
             generator_cpu_microseconds: median(|run| Some(run.generator_cpu_microseconds))?,

@@ -6,6 +6,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::value_parser;
 
 use super::routing::Routing;
+use crate::arguments::parse_seconds;
 use crate::client::{Acking, QueueType};
 use crate::message::ID_BYTES;
 
@@ -91,11 +92,6 @@ impl Workload {
         let (consumers, queues) = (usize::from(self.consumers), self.routing.queues());
         (consumer..consumers.max(queues)).step_by(consumers).map(move |turn| turn % queues)
     }
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds")
 }
 
 #[cfg(test)]

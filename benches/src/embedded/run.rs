@@ -1,0 +1,124 @@
+//! The timed loops, each followed or preceded by a check of the reopened directory.
+
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::audit::Audit;
+use super::records::Records;
+use super::subjects::{Role, Subject};
+use super::{Figure, Name, Plan};
+use crate::Interrupt;
+use crate::threads::join_all;
+
+pub struct Run<'a> {
+    pub name: Name,
+    pub plan: Plan,
+    pub directory: &'a Path,
+    pub duration: Duration,
+    pub interrupt: &'a Interrupt,
+}
+
+impl Run<'_> {
+    pub fn write(&self) -> Result<Figure> {
+        let Plan { workload, record_bytes } = self.plan;
+        let most_batches = self.plan.most_batches() / usize::from(workload.writers());
+        // The disk's limit is a perfect group commit: one sync that covers every writer.
+        let writers = if self.name.role() == Role::Hardware { 1 } else { workload.writers() };
+        let batch_records = workload.batch_records() * usize::from(workload.writers() / writers);
+
+        let subject = self.open()?;
+        let start = Instant::now();
+        let write = |writer| {
+            let mut records = Records::new(writer, batch_records, record_bytes);
+            self.repeat(start, most_batches, || subject.append(records.advance()))?;
+            anyhow::Ok(records.total())
+        };
+        let totals = thread::scope(|scope| {
+            join_all((0..writers).map(|writer| scope.spawn(move || write(writer))).collect())
+        })?;
+        let (records, seconds) = (totals.iter().sum(), start.elapsed().as_secs_f64());
+
+        self.reopen(subject, self.audit(), records)?;
+        Ok(Figure::Rate { records, seconds })
+    }
+
+    pub fn round_trip(&self) -> Result<Figure> {
+        let (mut subject, mut batch, mut audit) = (self.open()?, self.records(), self.audit());
+        let start = Instant::now();
+        self.repeat(start, self.plan.most_batches() - 1, || {
+            subject.append(batch.advance())?;
+            subject.consume(self.plan.workload.batch_records(), &mut audit)
+        })?;
+        let (records, seconds) = (batch.total(), start.elapsed().as_secs_f64());
+        audit.expect_count(records)?;
+
+        // Finding just this batch shows that both the sends and the acks were kept.
+        subject.append(batch.advance())?;
+        self.reopen(subject, audit, batch.total())?;
+        Ok(Figure::Rate { records, seconds })
+    }
+
+    pub fn read(&self) -> Result<Figure> {
+        let (subject, mut batch) = (self.open()?, self.records());
+        for _ in 0..self.plan.most_batches() {
+            subject.append(batch.advance())?;
+        }
+        // The check also warms the caches.
+        let mut subject = self.reopen(subject, self.audit(), batch.total())?;
+
+        let (mut audit, mut records, start) = (Audit::default(), 0, Instant::now());
+        self.repeat(start, usize::MAX, || {
+            records += batch.total();
+            subject.scan(&mut audit)
+        })?;
+        let seconds = start.elapsed().as_secs_f64();
+        audit.expect_count(records)?;
+        Ok(Figure::Rate { records, seconds })
+    }
+
+    /// Takes at least one step, and more until the time is up or `most_steps` are taken.
+    fn repeat(
+        &self,
+        start: Instant,
+        most_steps: usize,
+        mut step: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        for _ in 0..most_steps {
+            ensure!(!self.interrupt.is_raised(), "interrupted");
+            step()?;
+            if start.elapsed() >= self.duration {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn reopen(
+        &self,
+        subject: Box<dyn Subject>,
+        mut audit: Audit,
+        written: u64,
+    ) -> Result<Box<dyn Subject>> {
+        drop(subject);
+        let checked = self.open().and_then(|mut subject| {
+            subject.scan(&mut audit)?;
+            audit.expect_count(written).map(|()| subject)
+        });
+        checked.context("after reopening")
+    }
+
+    fn open(&self) -> Result<Box<dyn Subject>> {
+        self.name.open(self.directory, self.plan)
+    }
+
+    fn records(&self) -> Records {
+        Records::new(0, self.plan.workload.batch_records(), self.plan.record_bytes)
+    }
+
+    fn audit(&self) -> Audit {
+        Audit::strict(self.plan.workload.writers(), self.plan.record_bytes)
+    }
+}
