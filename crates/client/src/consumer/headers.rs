@@ -1,0 +1,76 @@
+//! The headers that a failed message carries, and the properties of its copy.
+//!
+//! The copy keeps all that the sender set, except what could lose it or stray it:
+//!
+//! | left out | or else |
+//! |---|---|
+//! | `expiration` | it would expire out of the dead queue |
+//! | `user_id` | the broker would refuse it from another user |
+//! | `CC` | it would also go to the queues named there |
+//! | `x-death` | the broker could take its return for a cycle, and drop it |
+//! | headers that nearly fill a frame | ours would not fit |
+
+use lapin::BasicProperties;
+use lapin::message::Delivery;
+use lapin::types::generation::gen_field_table;
+use lapin::types::{AMQPValue, FieldTable};
+
+const FAILURE_COUNT: &str = "x-failure-count";
+const FAILURE_REASON: &str = "x-failure-reason";
+const ROUTING_KEY: &str = "x-original-routing-key";
+
+const REASON_BYTES: usize = 512;
+/// Room in the frame for our headers and the other properties.
+const RESERVED_BYTES: u32 = 4096;
+
+fn header<'a>(delivery: &'a Delivery, name: &str) -> Option<&'a AMQPValue> {
+    delivery.properties.headers().as_ref()?.inner().get(name)
+}
+
+pub(super) fn failure_count(delivery: &Delivery) -> u32 {
+    let count = header(delivery, FAILURE_COUNT).and_then(AMQPValue::as_long_long_int);
+    count.and_then(|count| count.try_into().ok()).unwrap_or(0)
+}
+
+pub(super) fn routing_key(delivery: &Delivery) -> String {
+    // A retry comes back through the default exchange, with the queue's name for its key.
+    let original = header(delivery, ROUTING_KEY).filter(|_| delivery.exchange.is_empty());
+    match original.and_then(AMQPValue::as_long_string) {
+        Some(key) => key.to_string(),
+        None => delivery.routing_key.to_string(),
+    }
+}
+
+pub(super) fn of_copy(delivery: &Delivery, reason: &str, frame_bytes: u32) -> BasicProperties {
+    let original = &delivery.properties;
+    let mut kept = original.headers().as_ref().map(|it| it.inner().clone()).unwrap_or_default();
+    kept.retain(|name, _| !["CC", "x-death"].contains(&name.as_str()));
+    let mut headers = FieldTable::from(kept);
+    let room = u64::from(frame_bytes.saturating_sub(RESERVED_BYTES));
+    if !gen_field_table(&headers)(Vec::new().into()).is_ok_and(|it| it.position <= room) {
+        tracing::warn!("the headers of a failed message do not fit in its copy");
+        headers = FieldTable::default();
+    }
+    let reason = &reason[..reason.floor_char_boundary(REASON_BYTES)];
+    headers
+        .insert(FAILURE_COUNT.into(), (i64::from(failure_count(delivery)) + 1).into())
+        .insert(FAILURE_REASON.into(), AMQPValue::LongString(reason.into()))
+        .insert(ROUTING_KEY.into(), AMQPValue::LongString(routing_key(delivery).into()));
+
+    let mut copy = BasicProperties::default().with_headers(headers);
+    macro_rules! keep {
+        ($($get:ident => $set:ident),*) => {$(
+            if let Some(value) = original.$get() {
+                copy = copy.$set(value.to_owned());
+            }
+        )*};
+    }
+    keep!(
+        content_type => with_content_type, content_encoding => with_content_encoding,
+        delivery_mode => with_delivery_mode, priority => with_priority,
+        correlation_id => with_correlation_id, reply_to => with_reply_to,
+        message_id => with_message_id, timestamp => with_timestamp,
+        kind => with_type, app_id => with_app_id
+    );
+    copy
+}

@@ -1,0 +1,85 @@
+//! What a handler is given and may answer. Neither its panic nor a bad body gets past [`handle`].
+
+use std::fmt::Display;
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use lapin::message::Delivery;
+use lapin::types::ShortString;
+use serde::de::DeserializeOwned;
+
+use super::headers;
+
+/// A decoded message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message<T> {
+    /// The value that was sent.
+    pub body: T,
+    /// The routing key that it was sent with, on a retry too.
+    pub routing_key: String,
+    /// The sender's app id.
+    pub app_id: Option<String>,
+    /// The sender's id for it. Duplicates from a [`Producer`](crate::Producer) have the same one.
+    pub id: Option<String>,
+    /// How many times a handler has failed on it.
+    pub failure_count: u32,
+    /// Whether the broker may have delivered it before, to a consumer that never answered.
+    pub is_redelivered: bool,
+}
+
+/// Why a handler failed. Any error or text converts to one that is retried, so `?` works.
+///
+/// ```
+/// use leveret_client::Failure;
+///
+/// fn check(port: &str) -> Result<(), Failure> {
+///     match port.parse::<u16>()? {
+///         0 => Err(Failure::permanent("no retry will make port 0 work")),
+///         _ => Ok(()),
+///     }
+/// }
+/// assert_eq!(check("http"), Err("invalid digit found in string".into()));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub(super) reason: String,
+    pub(super) is_permanent: bool,
+}
+
+impl Failure {
+    /// A failure that sends the message to `<queue>.dead` with no retry.
+    pub fn permanent(reason: impl Display) -> Self {
+        Self { is_permanent: true, ..reason.into() }
+    }
+}
+
+impl<E: Display> From<E> for Failure {
+    fn from(reason: E) -> Self {
+        Self { reason: reason.to_string(), is_permanent: false }
+    }
+}
+
+pub(super) async fn handle<T: DeserializeOwned>(
+    delivery: &Delivery,
+    handler: &mut impl AsyncFnMut(Message<T>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let attempt = async { handler(decode(delivery)?).await };
+    AssertUnwindSafe(attempt).catch_unwind().await.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        Err(format!("the handler panicked: {}", text.unwrap_or("with no message")).into())
+    })
+}
+
+fn decode<T: DeserializeOwned>(delivery: &Delivery) -> Result<Message<T>, Failure> {
+    let undecodable = |error| Failure::permanent(format!("the body does not decode: {error}"));
+    Ok(Message {
+        body: serde_json::from_slice(&delivery.data).map_err(undecodable)?,
+        routing_key: headers::routing_key(delivery),
+        app_id: delivery.properties.app_id().as_ref().map(ShortString::to_string),
+        id: delivery.properties.message_id().as_ref().map(ShortString::to_string),
+        failure_count: headers::failure_count(delivery),
+        is_redelivered: delivery.redelivered,
+    })
+}

@@ -1,0 +1,132 @@
+//! A consumer's settings, and its life across connections.
+
+mod headers;
+mod message;
+mod retry;
+mod worker;
+
+use std::future::pending;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use serde::de::DeserializeOwned;
+
+pub use self::message::{Failure, Message};
+use self::retry::Retries;
+use self::worker::Worker;
+use crate::broker::Broker;
+use crate::error::ConsumeError;
+use crate::link::{Broken, Dialer};
+use crate::topology::{Exchange, Queue, Topology};
+
+const PRECONDITION_FAILED: u16 = 406;
+
+/// Calls a handler for each message of a queue, one at a time, through outages.
+///
+/// A message is acked when its handler succeeds. If the handler fails or panics, the message waits
+/// in `<queue>.retry.<milliseconds>` while others go on, and then joins the end of the queue. When
+/// it is out of retries, or does not decode, it is kept in `<queue>.dead`.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # use leveret_client::{Broker, Consumer, Exchange, Failure, Message, Queue};
+/// # async fn example(broker: Broker, files: Exchange) -> Result<(), Box<dyn std::error::Error>> {
+/// Consumer::new(&broker, &files, &Queue::new("janitor", "file.expired"))
+///     .retry_after([Duration::from_secs(5), Duration::from_secs(300)])
+///     .run(async |message: Message<String>| {
+///         if message.body.contains('/') {
+///             return Err(Failure::permanent("not a plain file name"));
+///         }
+///         Ok(std::fs::remove_file(&message.body)?)
+///     })
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Consumer {
+    broker: Broker,
+    exchange: Exchange,
+    queue: Queue,
+    delays: Vec<Duration>,
+    prefetch: u16,
+    acks_on_receipt: bool,
+}
+
+impl Consumer {
+    /// A consumer that declares `exchange`, `queue` and its bindings.
+    pub fn new(broker: &Broker, exchange: &Exchange, queue: &Queue) -> Self {
+        Self {
+            broker: broker.clone(),
+            exchange: exchange.clone(),
+            queue: queue.clone(),
+            delays: [1, 10, 60].map(Duration::from_secs).into(),
+            prefetch: 32,
+            acks_on_receipt: false,
+        }
+    }
+
+    /// The wait before each retry of a failed message: 1 s, 10 s and 60 s by default. With none,
+    /// the first failure is final.
+    pub fn retry_after(self, delays: impl IntoIterator<Item = Duration>) -> Self {
+        Self { delays: delays.into_iter().collect(), ..self }
+    }
+
+    /// How many messages the broker may send ahead: 32 by default, and at least 1. Use 1 to share
+    /// slow jobs evenly between consumers.
+    pub fn prefetch(self, count: u16) -> Self {
+        Self { prefetch: count.max(1), ..self }
+    }
+
+    /// Acks each message before its handler runs, so a crash in the handler loses it. One that
+    /// fails is not retried, but is still kept in `<queue>.dead`.
+    pub fn ack_on_receipt(self) -> Self {
+        Self { acks_on_receipt: true, ..self }
+    }
+
+    /// Consumes until the broker refuses.
+    ///
+    /// # Cancellation
+    /// Dropping this drops a handler that is running. Whatever is not acked is delivered again.
+    pub async fn run<T: DeserializeOwned>(
+        self,
+        handler: impl AsyncFnMut(Message<T>) -> Result<(), Failure>,
+    ) -> Result<(), ConsumeError> {
+        self.run_until(pending(), handler).await
+    }
+
+    /// Like [`Self::run`], until `shutdown` is ready. A handler that is running then finishes, its
+    /// message is settled, and those that were sent ahead go back to the queue.
+    pub async fn run_until<T: DeserializeOwned>(
+        self,
+        shutdown: impl Future<Output = ()>,
+        mut handler: impl AsyncFnMut(Message<T>) -> Result<(), Failure>,
+    ) -> Result<(), ConsumeError> {
+        let Self { broker, exchange, queue, delays, prefetch, acks_on_receipt } = self;
+        let name = format!("consumer '{}'", queue.name);
+        let retries = Retries::new(&queue.name, if acks_on_receipt { &[] } else { &delays });
+        let topology = Topology::new(exchange, retries.queues().chain([queue]).collect())?;
+        let dialer = Dialer::new(broker, topology, name);
+        let mut worker = Worker { dialer, retries, prefetch, acks_on_receipt, owed: None };
+        let shutdown = shutdown.shared();
+        loop {
+            let link = tokio::select! {
+                biased;
+                () = shutdown.clone() => return Ok(()),
+                link = worker.dialer.dial() => link?,
+            };
+            match worker.serve(&link, &shutdown, &mut handler).await {
+                Ok(()) => {
+                    worker.dialer.hang_up(link).await;
+                    return Ok(());
+                }
+                // RabbitMQ sends a 406 when a handler outlasts its consumer timeout, and that passes.
+                Err(Broken::Refused(refusal)) if refusal.code != PRECONDITION_FAILED => {
+                    return Err(refusal.into());
+                }
+                Err(broken) => worker.dialer.discard(link, &broken),
+            }
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A JSON [`Producer`] and [`Consumer`] for Leveret or RabbitMQ, on tokio.
+//!
+//! Both can start while the broker is down. They reconnect with back-off, and declare their
+//! exchange, queues and bindings on every connection. Delivery is at least once.
+//!
+//! ```no_run
+//! use leveret_client::{Broker, Consumer, Exchange, ExchangeKind, Message, Producer, Queue};
+//!
+//! # async fn example(shutdown: impl Future<Output = ()>) -> Result<(), Box<dyn std::error::Error>> {
+//! let broker = Broker::new("amqp://guest:guest@127.0.0.1:5672")?;
+//! let orders = Exchange::new("orders", ExchangeKind::Topic);
+//!
+//! let producer = Producer::builder(&broker, &orders, "shop").start()?;
+//! producer.send("order.placed", &[3, 1, 4]).await?;
+//!
+//! let handler = async |order: Message<Vec<u32>>| {
+//!     println!("{}: {:?}", order.routing_key, order.body);
+//!     Ok(())
+//! };
+//! let billing = Queue::new("billing", "order.*");
+//! Consumer::new(&broker, &orders, &billing).run_until(shutdown, handler).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod broker;
+mod consumer;
+mod error;
+mod link;
+mod producer;
+mod topology;
+
+pub use broker::Broker;
+pub use consumer::{Consumer, Failure, Message};
+pub use error::{ConfigError, ConsumeError, Refusal, SendError, Unconfirmed};
+pub use producer::{Producer, ProducerBuilder, Receipt};
+pub use topology::{Argument, Exchange, ExchangeKind, Queue};

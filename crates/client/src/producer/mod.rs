@@ -1,0 +1,118 @@
+//! The producer's handle. A task behind it owns the connection.
+//!
+//! A message is taken in one step with no `await` inside, so a call that is cancelled has either
+//! handed over all of it or nothing.
+
+mod backlog;
+mod builder;
+mod driver;
+mod forward;
+mod holds;
+mod outgoing;
+mod room;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+pub use self::builder::ProducerBuilder;
+use self::outgoing::Outgoing;
+pub use self::outgoing::Receipt;
+use self::room::Room;
+use crate::error::{SendError, Unconfirmed};
+use crate::topology::short_string;
+
+/// Sends values as JSON to one exchange, through outages. Clones are cheap, and share a connection.
+///
+/// What the broker has not confirmed is sent again after a reconnect, in order and with the same
+/// message id, so a consumer may see it twice.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # use leveret_client::{Broker, Exchange, ExchangeKind, Producer};
+/// # async fn example(broker: Broker) -> Result<(), Box<dyn std::error::Error>> {
+/// let readings = Exchange::new("readings", ExchangeKind::Direct);
+/// let producer = Producer::builder(&broker, &readings, "thermometer").start()?;
+/// producer.send("kitchen", &21.5).await?;
+///
+/// // Faster: both are on their way before either is confirmed.
+/// let first = producer.enqueue("kitchen", &21.6).await?;
+/// let second = producer.enqueue("cellar", &12.0).await?;
+/// first.await?;
+/// second.await?;
+/// producer.close(Duration::from_secs(10)).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Producer(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    room: Room,
+    /// Bounded by `room`. Without it, the task ends once its backlog is empty.
+    inbox: parking_lot::Mutex<Option<UnboundedSender<Outgoing>>>,
+    task: tokio::sync::Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Producer {
+    /// Sends a value, and waits until the broker confirms it, however long an outage lasts.
+    ///
+    /// # Cancellation
+    /// Cancelled while the buffer is full, it sends nothing. Cancelled later, the message is still
+    /// sent, and a failure is logged.
+    pub async fn send<T>(&self, routing_key: &str, value: &T) -> Result<(), SendError>
+    where
+        T: Serialize + ?Sized,
+    {
+        self.enqueue(routing_key, value).await?.await
+    }
+
+    /// Puts a value in the buffer, waiting only for room. The receipt tells how it ended.
+    ///
+    /// # Cancellation
+    /// If it is cancelled, nothing is sent.
+    pub async fn enqueue<T>(&self, routing_key: &str, value: &T) -> Result<Receipt, SendError>
+    where
+        T: Serialize + ?Sized,
+    {
+        self.0.room.wait().await;
+        self.accept(routing_key, value)
+    }
+
+    fn accept<T>(&self, routing_key: &str, value: &T) -> Result<Receipt, SendError>
+    where
+        T: Serialize + ?Sized,
+    {
+        let (routing_key, body) = (short_string(routing_key)?, serde_json::to_vec(value)?);
+        let inbox = self.0.inbox.lock();
+        let inbox = inbox.as_ref().ok_or(SendError::Closed)?;
+        let (message, receipt) = Outgoing::new(routing_key, body, &self.0.room);
+        inbox.send(message).map_err(|_| SendError::Closed)?;
+        Ok(receipt)
+    }
+
+    /// Refuses further messages, from every clone, and waits up to `grace` for the outcome of those
+    /// in the buffer. The rest then fail with [`SendError::Closed`].
+    ///
+    /// A producer that is dropped instead goes on sending its buffer while the runtime lasts.
+    pub async fn close(&self, grace: Duration) -> Result<(), Unconfirmed> {
+        self.0.inbox.lock().take();
+        self.0.room.close();
+        let mut slot = self.0.task.lock().await;
+        let Some(task) = slot.as_mut() else { return Ok(()) };
+        let mut count = 0;
+        if timeout(grace, &mut *task).await.is_err() {
+            count = self.0.room.message_count();
+            task.abort();
+            // It was aborted, so there is no other outcome to learn.
+            let _ = task.await;
+        }
+        *slot = None;
+        if count == 0 { Ok(()) } else { Err(Unconfirmed { count }) }
+    }
+}
