@@ -4,7 +4,8 @@
 //!   it in both places rather than neither.
 //! - A handler is never interrupted. Every wait for the broker ends soon after a shutdown.
 
-use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryStreamExt};
 use lapin::message::Delivery;
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
@@ -36,11 +37,17 @@ impl Worker {
             sleep(grace).await;
         };
         let mut deliveries = before(overdue(), self.subscribe(link)).await?;
+        // Waiting for each to be written would cost two thread wake-ups a message.
+        let mut acks = FuturesUnordered::new();
         loop {
             before(overdue(), self.pay_debt(link)).await?;
             let delivery = tokio::select! {
                 biased;
-                () = shutdown.clone() => return Ok(()),
+                Some(written) = acks.next() => match written {
+                    Ok(()) => continue,
+                    Err(broken) => return Err(broken),
+                },
+                () = shutdown.clone() => return before(overdue(), acks.try_collect()).await,
                 delivery = deliveries.next() => delivery.ok_or(Broken::Cancelled)??,
             };
             // The broker has taken back what was sent ahead. Read on, to the reason.
@@ -48,15 +55,15 @@ impl Worker {
                 continue;
             }
             let tag = delivery.delivery_tag;
-            let ack = || async move { Ok(link.channel.basic_ack(tag, Default::default()).await?) };
+            let ack = async move { Ok(link.channel.basic_ack(tag, Default::default()).await?) };
             if self.acks_on_receipt {
-                before(overdue(), ack()).await?;
+                before(overdue(), ack).await?;
                 self.owed = handle(&delivery, handler).await.err().map(|it| (delivery, it));
             } else {
                 if let Err(failure) = handle(&delivery, handler).await {
                     before(overdue(), self.retries.copy(link, &delivery, &failure)).await?;
                 }
-                before(overdue(), ack()).await?;
+                acks.push(ack);
             }
             self.dialer.note_progress();
         }
