@@ -9,6 +9,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use crate::error::Error;
 use crate::fields::TableView;
 use crate::message::MessageView;
 
@@ -27,6 +28,9 @@ pub struct BindingView<'a> {
 /// Register it with [`Builder::matcher`](crate::Builder::matcher), and use it with
 /// [`Broker::custom_exchange`](crate::Broker::custom_exchange). It runs once for each binding while
 /// the broker is locked, so it should be quick. A closure of the same signature is a matcher too.
+///
+/// A call from it into a broker fails with [`Error::CalledFromHook`]. If it panics, the publish is
+/// refused.
 pub trait Matcher: Send + Sync + 'static {
     /// Whether `message` goes to the target of `binding`.
     fn matches(&self, message: &MessageView<'_>, binding: &BindingView<'_>) -> bool;
@@ -69,7 +73,8 @@ pub(crate) fn call<T>(hook: impl FnOnce() -> T) -> Option<T> {
     outcome.ok()
 }
 
+/// Comes before any lock that is held during a trip, the engine's own included.
 #[inline]
-pub(crate) fn is_running() -> bool {
-    IS_IN_HOOK.get()
+pub(crate) fn check_outside() -> Result<(), Error> {
+    if IS_IN_HOOK.get() { Err(Error::CalledFromHook) } else { Ok(()) }
 }

@@ -41,9 +41,11 @@ impl Broker {
 
     /// Deletes a queue or a stream, with its messages and its bindings.
     pub fn delete_queue(&self, name: impl Into<QueueName>) -> Result<Removed, Error> {
-        let queue = self.find(&name.into())?;
-        queue.as_ref().map(Queue::discard).transpose()?;
-        self.declare(|_| Ok(Removed::if_found(queue.is_some())))
+        match self.find(&name.into())? {
+            Some(queue) => queue.delete().map(Removed::if_found),
+            // Whoever deleted it may still be waiting for that to be synced.
+            None => self.declare(|_| Ok(Removed::NotFound)),
+        }
     }
 
     /// The names of the queues, in order.

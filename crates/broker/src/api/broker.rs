@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::builder::Builder;
 use super::queue::OpenQueues;
 use super::receipt::Receipt;
-use super::worker::Workers;
+use super::workers::Workers;
 use crate::engine::{ClientId, Commit, Core, Engine, Position, SessionId};
 use crate::error::Error;
 
@@ -112,9 +112,12 @@ impl Broker {
     /// unlocks the directory. Deliveries that are unacked go back.
     ///
     /// It unlocks the directory even if it fails, so after a storage error: shut down, and open again.
+    ///
+    /// Called from a callback, this returns at once, and the rest follows when the callbacks have
+    /// finished. So the message that asked for it is acked too.
     pub fn shutdown(&self) -> Result<(), Error> {
-        self.end_workers();
-        self.engine().close()
+        self.end_workers()?;
+        self.close_engine()
     }
 
     pub(super) fn inner(&self) -> &Inner {
@@ -192,7 +195,9 @@ impl Broker {
 impl Drop for Handle {
     fn drop(&mut self) {
         if self.owns_workers {
-            Broker(Arc::new(Self { inner: self.inner.clone(), owns_workers: false })).end_workers();
+            let broker = Broker(Arc::new(Self { inner: self.inner.clone(), owns_workers: false }));
+            // Whoever needs the outcome calls `shutdown`.
+            let _ = broker.end_workers();
         }
     }
 }

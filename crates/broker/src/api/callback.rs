@@ -13,14 +13,10 @@ use super::options::QueueOptions;
 use super::queue::Queue;
 use super::received::Received;
 use super::target::Target;
-use super::worker::Worker;
+use super::workers::Workers;
 use crate::error::Error;
 
 pub(super) const INBOX_PREFIX: &str = "amq.callback.";
-
-pub(super) fn inbox_name(callback: &str) -> String {
-    format!("{INBOX_PREFIX}{callback}")
-}
 
 /// What a callback returns. `Ok` acks the message, and `Err` retries it after a growing pause.
 pub type CallbackResult = Result<(), Box<dyn StdError + Send + Sync>>;
@@ -43,6 +39,9 @@ impl Broker {
     /// and a panic counts as an `Err`. Use the broker that it is given: a handle that it captures
     /// keeps the directory open until [`Self::shutdown`].
     ///
+    /// What an exchange sends it waits in a transient queue, so a crash loses that. For messages
+    /// that must not be lost, bind a queue and subscribe the callback to it.
+    ///
     /// ```
     /// let broker = leveret::Broker::temporary()?;
     /// let shout = broker.callback("shout", |broker, message| {
@@ -60,30 +59,33 @@ impl Broker {
         name: &str,
         function: impl FnMut(&Broker, &Received) -> CallbackResult + Send + 'static,
     ) -> Result<Callback, Error> {
-        let inbox = inbox_name(name);
-        check_length(&inbox)?;
-        let mut workers = self.inner().workers.lock();
+        check_length(name)?;
+        let mut workers = self.workers()?;
         self.check_open()?;
-        let worker = match workers.callbacks.get(name) {
-            Some((worker, _)) => worker.clone(),
-            None => {
-                let id = self.run(|core| {
-                    core.declare_queue(
-                        self.inner().client,
-                        QueueOptions::new().transient().spec(inbox.clone()),
-                    )?;
-                    Ok(core.find_queue(&inbox)?)
-                })?;
-                let (worker, inbox) =
-                    (Worker::start(self, Some(name))?, Queue::new(self, id, inbox));
-                workers.callbacks.insert(name.into(), (worker.clone(), inbox.state.clone()));
-                inbox.add_subscriber(Target::Callback(name.into()), &worker)?;
-                worker
-            }
-        };
+        if !workers.callbacks.contains_key(name) {
+            self.start_callback(&mut workers, name)?;
+        }
+        // Nothing can be bound or subscribed to a new callback before `workers` is released.
+        let (worker, _) = &workers.callbacks[name];
         let unused = worker.next_function.lock().replace(Box::new(function));
+        worker.wake();
         drop((workers, unused));
         Ok(Callback { broker: self.clone(), name: name.into() })
+    }
+
+    fn start_callback(&self, workers: &mut Workers, name: &str) -> Result<(), Error> {
+        // Numbered, since an earlier callback of this name may still be emptying its own.
+        let inbox = format!("{INBOX_PREFIX}{}.{name}", workers.started_count);
+        // It takes one message at a time, so that the others can still be taken back.
+        let worker = workers.start(self, 1, "leveret-call")?;
+        let inbox = self.run(|core| {
+            let spec = QueueOptions::new().transient().spec(inbox.clone());
+            core.declare_queue(self.inner().client, spec)?;
+            let inbox = Queue::new(self, core.find_queue(&inbox)?, inbox).state;
+            inbox.subscribe(core, Target::Callback(name.into()), worker.clone()).map(|_| inbox)
+        })?;
+        workers.callbacks.insert(name.into(), (worker, inbox));
+        Ok(())
     }
 }
 
@@ -93,10 +95,15 @@ impl Callback {
         &self.name
     }
 
-    /// Lets it finish what exchanges have sent it, and then unbinds, unsubscribes and ends it.
-    pub fn close(&self) {
-        let running = self.broker.inner().workers.lock().callbacks.remove(&*self.name);
-        running.into_iter().for_each(|(worker, inbox)| self.broker.end_callback(&worker, inbox));
+    /// Unsubscribes it, lets it finish what exchanges have sent it, and then unbinds and ends it.
+    /// Called from a callback, this returns at once and the rest follows. The name is free either way.
+    pub fn close(&self) -> Result<(), Error> {
+        let mut workers = self.broker.workers()?;
+        let Some((worker, inbox)) = workers.callbacks.remove(&*self.name) else { return Ok(()) };
+        let retired = worker.retire(&self.broker, Some(&inbox));
+        drop(workers);
+        worker.join(&self.broker);
+        retired
     }
 }
 

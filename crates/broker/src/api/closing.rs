@@ -2,20 +2,23 @@
 //!
 //! A queue is open, then closing while its subscribers take what it holds, then closed. Whoever
 //! sees that the hand-over is done finishes the close, so nobody has to wait for it.
+//!
+//! Each change is made within one trip, so nobody sees a queue half closed. No trip is made while a
+//! lock of this module is held.
 
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
-use std::time::Duration;
+use std::task::Wake;
+use std::time::{Duration, Instant};
 
 use leveret_store::QueueId;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::broker::Broker;
 use super::queue::Queue;
-use super::target::Target;
-use super::worker::{Worker, may_wait_for_workers};
-use crate::engine::{ConsumerId, Core};
+use super::subscribers::Subscription;
+use super::wait::Signal;
+use crate::engine::Core;
 use crate::error::Error;
 
 const OPEN: u8 = 0;
@@ -24,12 +27,6 @@ const CLOSED: u8 = 2;
 /// Messages can also leave by expiring, which no worker reports.
 const RECHECK: Duration = Duration::from_millis(100);
 
-pub(super) struct Subscription {
-    pub target: Target,
-    pub worker: Arc<Worker>,
-    pub consumer: ConsumerId,
-}
-
 pub(super) struct QueueState {
     pub id: QueueId,
     pub name: String,
@@ -37,26 +34,13 @@ pub(super) struct QueueState {
     phase: AtomicU8,
     /// Counts down while closing, so that exchanges that go on sending cannot keep it open.
     to_hand_over: AtomicU64,
-    has_ended: Mutex<bool>,
-    ended: Condvar,
+    ended: Arc<Signal>,
 }
 
 impl QueueState {
     pub fn new(id: QueueId, name: String) -> Self {
-        let (subscriptions, has_ended, ended) = Default::default();
-        Self {
-            id,
-            name,
-            subscriptions,
-            phase: OPEN.into(),
-            to_hand_over: 0.into(),
-            has_ended,
-            ended,
-        }
-    }
-
-    pub fn handle(self: &Arc<Self>, broker: &Broker) -> Queue {
-        Queue { broker: broker.clone(), state: self.clone(), lease: None }
+        let (subscriptions, to_hand_over, ended) = Default::default();
+        Self { id, name, subscriptions, phase: OPEN.into(), to_hand_over, ended }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -81,86 +65,84 @@ impl QueueState {
         }
     }
 
-    pub fn note_handed_over(self: &Arc<Self>, broker: &Broker) {
-        let _ = self
-            .to_hand_over
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(1));
-        self.finish_close_if_due(broker);
+    /// Starts a close, or sees whether the one under way can be finished.
+    pub fn begin_close(&self, core: &mut Core) {
+        if self.phase.fetch_max(CLOSING, Ordering::Relaxed) == OPEN {
+            let counts = core.counts(self.id);
+            // Each subscriber may have one message that is acked and not yet counted off.
+            let most = counts.ready + counts.unacked + counts.consumers as u64;
+            self.to_hand_over.store(most, Ordering::Relaxed);
+        }
+        self.finish_close_if_due(core);
     }
 
-    pub fn finish_close_if_due(self: &Arc<Self>, broker: &Broker) {
-        if self.phase.load(Ordering::Acquire) != CLOSING {
+    /// Follows the trip that settled a subscriber's message, so it sees any close before that.
+    pub fn note_handed_over(&self, broker: &Broker) {
+        if self.phase.load(Ordering::Relaxed) == CLOSING {
+            // A broker that has stopped says so to the caller of `close`.
+            let _ = broker.engine().run(|core| {
+                let left = self.to_hand_over.load(Ordering::Relaxed).saturating_sub(1);
+                self.to_hand_over.store(left, Ordering::Relaxed);
+                self.finish_close_if_due(core);
+            });
+        }
+    }
+
+    pub fn finish_close_if_due(&self, core: &mut Core) {
+        if self.phase.load(Ordering::Relaxed) != CLOSING {
             return;
         }
         let consumers: Vec<_> = self.subscriptions.lock().iter().map(|it| it.consumer).collect();
-        let is_drained = |core: &mut Core| {
-            Ok(core.counts(self.id).ready == 0 && consumers.iter().all(|it| core.is_idle(*it)))
-        };
         if consumers.is_empty()
             || self.to_hand_over.load(Ordering::Relaxed) == 0
-            || broker.run(is_drained).unwrap_or(true)
+            || (core.counts(self.id).ready == 0 && consumers.iter().all(|it| core.is_idle(*it)))
         {
-            // A broker that has stopped says so to the caller of `close`.
-            let _ = self.handle(broker).end(false);
+            self.end(core, false);
         }
+    }
+
+    /// Closes every handle now. Returns whether it deleted the queue.
+    pub fn end(&self, core: &mut Core, must_delete: bool) -> bool {
+        self.phase.store(CLOSED, Ordering::Relaxed);
+        self.unsubscribe(core, |_| true);
+        core.wake_waiters(self.id, u64::MAX);
+        self.ended.wake_by_ref();
+        let is_doomed = core.queue_spec(self.id).is_some_and(|spec| must_delete || !spec.durable);
+        if is_doomed {
+            core.remove_queue(self.id);
+        }
+        is_doomed
     }
 }
 
 impl Queue {
-    /// Refuses further sends, lets the subscribers take the messages that are ready, and closes
-    /// every handle to the queue. Calls on them then fail with [`Error::QueueClosed`].
+    /// Refuses further sends through its handles, lets the subscribers take the messages that are
+    /// ready, and closes every handle to the queue. Calls on them then fail with
+    /// [`Error::QueueClosed`].
     ///
     /// What is left in a durable queue stays, and [`Broker::queue`] opens it again. A transient
     /// queue is deleted. Called from a callback, this returns at once and the rest follows.
     pub fn close(&self) -> Result<(), Error> {
-        let state = &self.state;
-        self.broker.run(|core| {
-            if state.phase.load(Ordering::Relaxed) == OPEN {
-                let counts = core.counts(state.id);
-                // Each subscriber may have one message that is acked and not yet counted off.
-                state.to_hand_over.store(
-                    counts.ready + counts.unacked + counts.consumers as u64,
-                    Ordering::Relaxed,
-                );
-                state.phase.fetch_max(CLOSING, Ordering::Release);
-            }
-            Ok(())
-        })?;
         loop {
-            state.finish_close_if_due(&self.broker);
-            let mut has_ended = state.has_ended.lock();
-            if *has_ended || !may_wait_for_workers() {
-                return self.broker.run(|_| Ok(()));
+            let (is_closed, _) = self.broker.engine().run(|core| {
+                self.state.begin_close(core);
+                self.state.is_closed()
+            })?;
+            if is_closed || self.broker.is_on_worker() {
+                return Ok(());
             }
-            state.ended.wait_for(&mut has_ended, RECHECK);
+            self.state.ended.wait(Some(Instant::now() + RECHECK));
         }
     }
 
     /// Deletes the queue with its messages and its bindings, and closes every handle to it. It does
     /// not wait for subscribers.
     pub fn discard(&self) -> Result<(), Error> {
-        self.end(true)?;
-        self.broker.declare(|_| Ok(()))
+        self.delete().map(drop)
     }
 
-    pub(super) fn end(&self, must_delete: bool) -> Result<(), Error> {
-        let state = &self.state;
-        let subscriptions = {
-            let mut subscriptions = state.subscriptions.lock();
-            state.phase.store(CLOSED, Ordering::Relaxed);
-            mem::take(&mut *subscriptions)
-        };
-        let ended = self.cancel_subscriptions(subscriptions).and_then(|()| {
-            self.broker.run(|core| {
-                core.wake_waiters(state.id, u64::MAX);
-                if core.queue_spec(state.id).is_some_and(|spec| must_delete || !spec.durable) {
-                    core.remove_queue(state.id);
-                }
-                Ok(())
-            })
-        });
-        *state.has_ended.lock() = true;
-        state.ended.notify_all();
-        ended
+    /// Returns whether the queue was still there.
+    pub(super) fn delete(&self) -> Result<bool, Error> {
+        self.broker.declare(|core| Ok(self.state.end(core, true)))
     }
 }

@@ -163,17 +163,19 @@ impl Exchange {
         key: &str,
         arguments: Table,
     ) -> Result<Removed, Error> {
-        let (client, binding) =
-            (self.broker.inner().client, self.binding(target.into(), key, arguments)?);
+        let (client, binding) = match self.binding(target.into(), key, arguments) {
+            Err(Error::NoCallback(_)) => return self.broker.run(|_| Ok(Removed::NotFound)),
+            binding => (self.broker.inner().client, binding?),
+        };
         self.broker.declare(|core| Ok(Removed::if_found(core.unbind(client, &binding)?)))
     }
 
-    fn binding(&self, target: Target, key: &str, arguments: Table) -> Result<Binding, Refusal> {
+    fn binding(&self, target: Target, key: &str, arguments: Table) -> Result<Binding, Error> {
         check_length(key)?;
         arguments.check_names().map_err(Refusal::NameTooLong)?;
         Ok(Binding {
             source: self.name().into(),
-            target: target.resource(),
+            target: target.resource(&*self.broker.workers()?)?,
             key: key.into(),
             arguments,
         })

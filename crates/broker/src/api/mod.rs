@@ -29,6 +29,7 @@ mod transaction;
 mod typed;
 mod wait;
 mod worker;
+mod workers;
 
 pub use batch::Batch;
 pub use broker::Broker;

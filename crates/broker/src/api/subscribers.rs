@@ -2,19 +2,29 @@
 
 use std::sync::Arc;
 
-use super::closing::Subscription;
+use super::closing::QueueState;
 use super::outcome::{Added, Removed};
 use super::queue::Queue;
 use super::target::Target;
 use super::worker::Worker;
-use crate::engine::ConsumerSpec;
+use crate::definition::Resource;
+use crate::engine::{ConsumerId, ConsumerSpec, Core};
 use crate::error::Error;
+
+const FORWARD_BYTES: usize = 256 << 10;
+
+pub(super) struct Subscription {
+    pub target: Target,
+    pub worker: Arc<Worker>,
+    pub consumer: ConsumerId,
+}
 
 impl Queue {
     /// Adds a callback, a queue or an exchange to those who take this queue's messages in turn.
     ///
     /// A message moves to a queue or an exchange atomically. Subscribers are served before
     /// receivers. A subscription is not stored: after an open, messages wait until it is made again.
+    /// A message whose subscriber fails, or has been deleted, is retried after a growing pause.
     ///
     /// ```
     /// let broker = leveret::Broker::temporary()?;
@@ -28,73 +38,70 @@ impl Queue {
     /// ```
     pub fn subscribe(&self, subscriber: impl Into<Target>) -> Result<Added, Error> {
         let target = subscriber.into();
-        let mut workers = self.broker.inner().workers.lock();
+        let mut workers = self.broker.workers()?;
         self.broker.check_open()?;
+        let resource = target.resource(&workers)?;
         let worker = match &target {
-            Target::Callback(name) => {
-                &workers.callbacks.get(name).ok_or_else(|| Error::NoCallback(name.clone()))?.0
-            }
-            Target::Queue(name) if *name == self.name() => {
+            Target::Callback(name) => workers.callbacks[name].0.clone(),
+            _ if resource == Resource::Queue(self.state.name.clone()) => {
                 return Err(Error::SelfSubscription(self.state.name.clone()));
             }
             _ => {
-                self.broker.run(|core| Ok(core.check_exists(&target.resource())?))?;
-                match &mut workers.forwarder {
+                self.broker.run(|core| Ok(core.check_exists(&resource)?))?;
+                let forwarder = match workers.forwarder.take() {
                     Some(forwarder) => forwarder,
-                    none => none.insert(Worker::start(&self.broker, None)?),
-                }
+                    None => workers.start(&self.broker, FORWARD_BYTES, "leveret-forward")?,
+                };
+                workers.forwarder.insert(forwarder).clone()
             }
         };
-        self.add_subscriber(target.clone(), worker)
+        self.broker.run(|core| self.state.subscribe(core, target, worker))
     }
 
     /// Takes a subscriber out of the ring. What it has not started on stays in the queue.
     pub fn unsubscribe(&self, subscriber: impl Into<Target>) -> Result<Removed, Error> {
         let target = subscriber.into();
-        let removed: Vec<_> =
-            self.state.subscriptions.lock().extract_if(.., |it| it.target == target).collect();
-        let is_found = !removed.is_empty();
-        self.cancel_subscriptions(removed)?;
-        self.state.finish_close_if_due(&self.broker);
-        Ok(Removed::if_found(is_found))
+        self.broker.run(|core| Ok(self.state.unsubscribe(core, |it| it.target == target)))
     }
 
     /// The subscribers, in the order that they were added.
     pub fn subscribers(&self) -> Vec<Target> {
         self.state.subscriptions.lock().iter().map(|it| it.target.clone()).collect()
     }
+}
 
-    pub(super) fn add_subscriber(
-        &self,
+impl QueueState {
+    pub fn subscribe(
+        self: &Arc<Self>,
+        core: &mut Core,
         target: Target,
-        worker: &Arc<Worker>,
+        worker: Arc<Worker>,
     ) -> Result<Added, Error> {
-        let mut subscriptions = self.state.subscriptions.lock();
-        // Held across the trip, so that the worker finds the route of its first message.
-        let mut routes = worker.routes.lock();
-        let is_new = subscriptions.iter().all(|it| it.target != target);
-        let consumer = self.broker.run(|core| {
-            self.state.check_writable(core)?;
-            let consume =
-                || core.consume(worker.session, &self.state.name, ConsumerSpec::default());
-            Ok(is_new.then(consume).transpose()?)
-        })?;
-        if let Some(consumer) = consumer {
-            routes.insert(consumer, (self.state.clone(), target.clone()));
-            subscriptions.push(Subscription { target, worker: worker.clone(), consumer });
+        self.check_writable(core)?;
+        let mut subscriptions = self.subscriptions.lock();
+        if subscriptions.iter().any(|it| it.target == target) {
+            return Ok(Added::Already);
         }
-        Ok(Added::if_new(is_new))
+        let consumer = core.consume(worker.session, &self.name, ConsumerSpec::default())?;
+        worker.routes.lock().insert(consumer, (self.clone(), target.clone()));
+        subscriptions.push(Subscription { target, worker, consumer });
+        Ok(Added::New)
     }
 
-    pub(super) fn cancel_subscriptions(
-        &self,
-        subscriptions: Vec<Subscription>,
-    ) -> Result<(), Error> {
-        let cancelled = self
-            .broker
-            .engine()
-            .run(|core| subscriptions.iter().for_each(|it| core.cancel(it.consumer)));
-        subscriptions.iter().for_each(|it| drop(it.worker.routes.lock().remove(&it.consumer)));
-        cancelled.map(drop)
+    pub fn unsubscribe(&self, core: &mut Core, which: impl Fn(&Subscription) -> bool) -> Removed {
+        let consumers = self.detach(which);
+        consumers.iter().for_each(|consumer| core.cancel(*consumer));
+        self.finish_close_if_due(core);
+        Removed::if_found(!consumers.is_empty())
+    }
+
+    /// Forgets some subscriptions, and returns their consumers.
+    pub fn detach(&self, which: impl Fn(&Subscription) -> bool) -> Vec<ConsumerId> {
+        let forget = |Subscription { worker, consumer, .. }| {
+            worker.routes.lock().remove(&consumer);
+            worker.wake();
+            consumer
+        };
+        self.subscriptions.lock().extract_if(.., |it| which(it)).map(forget).collect()
     }
 }

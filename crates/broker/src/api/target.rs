@@ -1,11 +1,13 @@
 //! Where an exchange or a queue can pass messages on to.
 
-use super::callback::{Callback, inbox_name};
+use super::callback::Callback;
 use super::exchange::Exchange;
 use super::name::QueueName;
 use super::queue::Queue;
 use super::stream::Stream;
+use super::workers::Workers;
 use crate::definition::Resource;
+use crate::error::Error;
 
 /// What is bound to an exchange, or subscribed to a queue. Wherever one is taken, a reference to a
 /// [`Queue`], a [`Stream`], an [`Exchange`] or a [`Callback`] does.
@@ -20,11 +22,14 @@ pub enum Target {
 }
 
 impl Target {
-    pub(super) fn resource(&self) -> Resource {
+    pub(super) fn resource(&self, workers: &Workers) -> Result<Resource, Error> {
         match self {
-            Self::Queue(name) => Resource::Queue(name.to_string()),
-            Self::Exchange(name) => Resource::Exchange(name.clone()),
-            Self::Callback(name) => Resource::Queue(inbox_name(name)),
+            Self::Queue(name) => Ok(Resource::Queue(name.to_string())),
+            Self::Exchange(name) => Ok(Resource::Exchange(name.clone())),
+            Self::Callback(name) => match workers.callbacks.get(name) {
+                Some((_, inbox)) => Ok(Resource::Queue(inbox.name.clone())),
+                None => Err(Error::NoCallback(name.clone())),
+            },
         }
     }
 }

@@ -2,8 +2,6 @@
 //! exchanges. Each is a client of the engine, as a connection is, and holds no lock while it runs a
 //! user's function.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,33 +12,14 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::broker::Broker;
-use super::callback::Function;
+use super::callback::{CallbackResult, Function};
 use super::closing::QueueState;
 use super::delivery::Delivery;
-use super::queue::Queue;
 use super::receive::Claimed;
 use super::target::Target;
 use super::wait::Signal;
-use crate::engine::{ClientId, ConsumerId, Event, Outcome, SessionId};
+use crate::engine::{self, ClientId, ConsumerId, Event, Outcome, SessionId};
 use crate::error::Error;
-
-const FORWARD_BYTES: usize = 256 << 10;
-
-thread_local! {
-    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
-}
-
-/// A worker must never wait for a worker, which could be itself or be waiting for it.
-pub(super) fn may_wait_for_workers() -> bool {
-    !IS_WORKER.get()
-}
-
-#[derive(Default)]
-pub(super) struct Workers {
-    /// Each callback, and its inbox.
-    pub callbacks: BTreeMap<String, (Arc<Worker>, Arc<QueueState>)>,
-    pub forwarder: Option<Arc<Worker>>,
-}
 
 pub(super) struct Worker {
     client: ClientId,
@@ -48,112 +27,129 @@ pub(super) struct Worker {
     pub routes: Mutex<HashMap<ConsumerId, (Arc<QueueState>, Target)>>,
     pub next_function: Mutex<Option<Function>>,
     signal: Arc<Signal>,
-    must_end: AtomicBool,
+    /// Once this is set, the thread ends when it has no routes left.
+    is_retired: AtomicBool,
+    /// Locked throughout a join, so that everyone who joins waits.
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Worker {
-    /// Starts the worker of a callback, or the forwarder.
-    pub fn start(broker: &Broker, callback: Option<&str>) -> Result<Arc<Self>, Error> {
+    /// Starts a worker that takes about `room_bytes` of messages at a time.
+    pub fn start(
+        broker: &Broker,
+        room_bytes: usize,
+        thread_name: &str,
+    ) -> Result<Arc<Self>, Error> {
         let signal = Arc::<Signal>::default();
         let (client, session) = broker.run(|core| {
             let client = core.connect(signal.clone().into());
             Ok((client, core.open_session(client)))
         })?;
-        let (routes, next_function, must_end, thread) = Default::default();
+        let (routes, next_function, is_retired, thread) = Default::default();
         let worker =
-            Arc::new(Self { client, session, routes, next_function, signal, must_end, thread });
-        // A callback takes one message at a time, so that the others can still be taken back.
-        let (name, room_bytes) =
-            callback.map_or(("leveret-forward", FORWARD_BYTES), |_| ("leveret-call", 1));
+            Arc::new(Self { client, session, routes, next_function, signal, is_retired, thread });
         let (running, broker) = (worker.clone(), broker.for_worker());
         let spawned = thread::Builder::new()
-            .name(name.into())
-            .spawn(move || running.run(&broker, room_bytes));
+            .name(thread_name.into())
+            .spawn(move || broker.employ(|| running.run(&broker, room_bytes)));
         *worker.thread.lock() =
             Some(spawned.map_err(|it| Error::System("start a thread", it.into()))?);
         Ok(worker)
     }
 
-    /// Ends the thread once it is done with its present message.
-    pub fn end(&self) {
-        self.must_end.store(true, Ordering::Relaxed);
+    pub fn wake(&self) {
         self.signal.wake_by_ref();
-        let thread = self.thread.lock().take().filter(|_| may_wait_for_workers());
-        thread.into_iter().for_each(|thread| drop(thread.join()));
+    }
+
+    /// Unsubscribes it now. It ends once it is done with its present message and with its inbox.
+    pub fn retire(&self, broker: &Broker, inbox: Option<&QueueState>) -> Result<(), Error> {
+        self.is_retired.store(true, Ordering::Relaxed);
+        self.wake();
+        broker.run(|core| {
+            let routes = self.routes.lock().clone();
+            for (consumer, (state, _)) in routes {
+                match inbox {
+                    Some(inbox) if inbox.id == state.id => inbox.begin_close(core),
+                    _ => _ = state.unsubscribe(core, |it| it.consumer == consumer),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Waits for a retired worker's thread to end, unless this thread is a worker too.
+    pub fn join(&self, broker: &Broker) {
+        if !broker.is_on_worker() {
+            let mut thread = self.thread.lock();
+            thread.take().into_iter().for_each(|thread| drop(thread.join()));
+        }
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.thread.try_lock().is_some_and(|it| it.as_ref().is_none_or(JoinHandle::is_finished))
     }
 
     fn run(&self, broker: &Broker, room_bytes: usize) {
-        IS_WORKER.set(true);
         let mut function = None;
-        while !self.must_end.load(Ordering::Relaxed) {
+        while !(self.is_retired.load(Ordering::Relaxed) && self.routes.lock().is_empty()) {
             let mut events = Vec::new();
-            if broker
-                .engine()
-                .run(|core| core.take_events(self.client, room_bytes, |it| events.push(it)))
-                .is_err()
-            {
+            let take = |core: &mut engine::Core| {
+                core.take_events(self.client, room_bytes, |event| events.push(event))
+            };
+            if broker.engine().run(take).is_err() {
                 break;
             }
+            let newer = self.next_function.lock().take();
+            discard(newer.and_then(|newer| function.replace(newer)));
             if events.is_empty() {
                 self.signal.wait(None);
             }
-            for event in events {
-                if let Err(error) = self.handle(broker, event, &mut function) {
-                    tracing::warn!(reason = ?error.to_string(), "a subscriber failed; its message will be retried");
-                }
-            }
+            events.into_iter().for_each(|event| self.handle(broker, event, &mut function));
         }
-        let routes: Vec<_> = self.routes.lock().values().cloned().collect();
-        routes
-            .into_iter()
-            .for_each(|(state, target)| drop(state.handle(broker).unsubscribe(target)));
-        let _unused = self.next_function.lock().take();
-        // A broker that is closed holds nothing for us.
+        // Only an engine that has stopped leaves routes, and it holds nothing for us.
+        let routes = self.routes.lock().clone();
+        routes.iter().for_each(|(id, (state, _))| _ = state.detach(|it| it.consumer == *id));
         let _ = broker.engine().run(|core| core.disconnect(self.client));
+        let unused = self.next_function.lock().take();
+        [function, unused].into_iter().for_each(discard);
     }
 
-    fn handle(
-        &self,
-        broker: &Broker,
-        event: Event,
-        function: &mut Option<Function>,
-    ) -> super::CallbackResult {
+    fn handle(&self, broker: &Broker, event: Event, function: &mut Option<Function>) {
         let (Event::Delivery(consumer, _) | Event::Cancelled(consumer)) = event;
         let route = self.routes.lock().get(&consumer).cloned();
-        let claimed = match event {
-            Event::Delivery(_, delivery) => {
-                Some(Claimed::new(broker, self.session, vec![delivery]))
-            }
-            Event::Cancelled(_) => None,
+        let Event::Delivery(_, delivery) = event else {
+            let _ = route.map(|(state, _)| broker.run(|core| Ok(state.end(core, false))));
+            return;
         };
-        let Some((state, target)) = route else { return Ok(()) };
-        let Some(claimed) = claimed else { return Ok(state.handle(broker).end(false)?) };
+        let mut claimed = Claimed::new(broker, self.session, vec![delivery]);
+        let Some((state, target)) = route else { return };
+        // So that a record that cannot be read does not make its worker spin.
+        claimed.0.iter_mut().for_each(|(_, claim)| claim.on_drop = Some(Outcome::BackOff));
 
-        let read = claimed.back_off_if_dropped().read(broker.engine());
-        let outcome = read.map_err(Into::into).and_then(|batch| {
+        let outcome = claimed.read(broker.engine()).map_err(Into::into).and_then(|batch| {
             batch.into_iter().try_for_each(|delivery| match &target {
-                Target::Callback(_) => self.call(broker, delivery, function),
+                Target::Callback(_) => call(broker, delivery, function),
                 target => Ok(forward(broker, delivery, target)?),
             })
         });
+        if let Err(error) = outcome {
+            let (queue, reason) = (&state.name, error.to_string());
+            tracing::warn!(?queue, subscriber = ?target, ?reason, "a message will be retried");
+        }
         state.note_handed_over(broker);
-        outcome
     }
+}
 
-    fn call(
-        &self,
-        broker: &Broker,
-        delivery: Delivery,
-        function: &mut Option<Function>,
-    ) -> super::CallbackResult {
-        let newer = self.next_function.lock().take();
-        let function = newer.or_else(|| function.take()).map(|it| function.insert(it));
-        let function = function.ok_or("the callback has no function yet")?;
-        catch_unwind(AssertUnwindSafe(|| function(broker, &delivery)))
-            .map_err(|_| "the callback panicked")??;
-        Ok(delivery.ack()?)
-    }
+/// Drops a user's function, whose destructor may panic.
+fn discard(function: Option<Function>) {
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(function)));
+}
+
+fn call(broker: &Broker, delivery: Delivery, function: &mut Option<Function>) -> CallbackResult {
+    let function = function.as_mut().ok_or("the callback has no function yet")?;
+    catch_unwind(AssertUnwindSafe(|| function(broker, &delivery)))
+        .map_err(|_| "the callback panicked")??;
+    Ok(delivery.ack()?)
 }
 
 /// Moves a message to a queue or an exchange in one commit.
@@ -162,7 +158,7 @@ fn forward(broker: &Broker, mut delivery: Delivery, target: &Target) -> Result<(
     if let Target::Exchange(name) = target {
         message.exchange = name.as_bytes();
     }
-    let mut publication = crate::engine::Publication::new(message)?;
+    let mut publication = engine::Publication::new(message)?;
     broker.backlog().map(super::Receipt::wait).transpose()?;
     broker.run(|core| {
         if let Target::Queue(name) = target {
@@ -172,33 +168,4 @@ fn forward(broker: &Broker, mut delivery: Delivery, target: &Target) -> Result<(
     })?;
     delivery.claim.on_drop = None;
     Ok(())
-}
-
-impl Broker {
-    pub(super) fn end_callback(&self, worker: &Worker, inbox: Arc<QueueState>) {
-        let inbox: Queue = inbox.handle(self);
-        // These fail only if the broker has stopped, and then there is nothing to hand over.
-        let _ = inbox.close().and_then(|()| inbox.discard());
-        worker.end();
-    }
-
-    /// Wakes the receivers for good, and ends every worker.
-    pub(super) fn end_workers(&self) {
-        let Workers { callbacks, forwarder } = {
-            let mut workers = self.inner().workers.lock();
-            self.inner().is_closing.store(true, Ordering::Relaxed);
-            std::mem::take(&mut *workers)
-        };
-        let _ = self.engine().run(|core| core.wake_all());
-        forwarder.into_iter().for_each(|forwarder| forwarder.end());
-        callbacks.into_values().for_each(|(worker, inbox)| self.end_callback(&worker, inbox));
-    }
-}
-
-impl Claimed {
-    /// So that a record that cannot be read does not make its worker spin.
-    fn back_off_if_dropped(mut self) -> Self {
-        self.0.iter_mut().for_each(|(_, claim)| claim.on_drop = Some(Outcome::BackOff));
-        self
-    }
 }

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use super::options::Options;
 use super::shared::{Shared, StopOnPanic};
 use crate::error::Error;
+use crate::hooks;
 use crate::machine::{Commit, Core};
 
 /// The pause before background work is tried again after a read has failed.
@@ -148,6 +149,7 @@ impl Engine {
 
     /// Finishes moving dead letters, syncs, and closes the engine for every handle.
     pub fn close(&self) -> Result<(), Error> {
+        hooks::check_outside()?;
         self.0.close()
     }
 }

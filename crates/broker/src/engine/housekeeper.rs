@@ -38,7 +38,7 @@ impl Shared {
 
     /// One round: a sweep, and a checkpoint if it is needed or useful.
     pub(super) fn tidy(&self) -> Result<(), Error> {
-        let _turn = self.tidy_turn.lock();
+        let _turn = Self::take_turn(&self.tidy_turn)?;
         while let (Some(load), _) = self.run(|core| core.store.next_sweep())? {
             self.load(load)?;
             self.checkpoint_if(|store| store.needs_checkpoint())?;

@@ -34,7 +34,7 @@ impl Shared {
 
     /// One bounded round of chores. Returns whether another is due at once.
     pub(super) fn run_chores(&self) -> Result<bool, Error> {
-        let _turn = self.chore_turn.lock();
+        let _turn = Self::take_turn(&self.chore_turn)?;
         // Pages first, since one of them may hold the earliest deadline.
         for _ in 0..LOADS_PER_ROUND {
             let (Some(load), _) = self.run(|core| core.store.next_load())? else { break };
@@ -61,7 +61,7 @@ impl Shared {
     /// Moves the messages that have died by now, or as many as one round takes. Returns whether
     /// there were any.
     pub(super) fn move_dying(&self) -> Result<bool, Error> {
-        let _turn = self.chore_turn.lock();
+        let _turn = Self::take_turn(&self.chore_turn)?;
         let (dying, _) = self.run(|core| core.dying_records())?;
         let is_any = !dying.is_empty();
         self.move_dead_letters(dying).map(|()| is_any)

@@ -84,9 +84,7 @@ impl Shared {
     }
 
     pub fn run<T>(&self, commands: impl FnOnce(&mut Core) -> T) -> Result<(T, Commit), Error> {
-        if hooks::is_running() {
-            return Err(Error::CalledFromHook);
-        }
+        hooks::check_outside()?;
         // A trip that a destructor makes during some other panic is no reason to stop.
         let _on_panic = (!std::thread::panicking()).then(|| StopOnPanic(self));
         let mut guard = self.guarded.lock();
@@ -129,6 +127,11 @@ impl Shared {
             self.housekeeper_signal.notify_one();
         }
         Ok((value, commit))
+    }
+
+    /// Waits for the turn to run chores or to tidy.
+    pub fn take_turn(turn: &Mutex<()>) -> Result<MutexGuard<'_, ()>, Error> {
+        hooks::check_outside().map(|()| turn.lock())
     }
 
     /// A trip for commands that fail only when storage does.
