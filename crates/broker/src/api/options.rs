@@ -39,7 +39,7 @@ impl Order {
     /// message's lane when it is sent, while the broker is locked, so it should be quick.
     ///
     /// The function is not stored. After an open, the queue refuses sends until it is declared
-    /// with this order again.
+    /// with this order again. A handle that it captures keeps the directory open until a shutdown.
     ///
     /// ```
     /// use leveret::{Broker, Lane, Order, QueueOptions};
@@ -61,6 +61,10 @@ impl Order {
             argument: Some((settings::LANES, letters.into())),
             picker: Some(LanePicker(Arc::new(pick))),
         }
+    }
+
+    pub(super) fn is_set_in(spec: &QueueSpec) -> bool {
+        [settings::MAX_PRIORITY, settings::LANES].iter().any(|it| spec.arguments.get(it).is_some())
     }
 }
 

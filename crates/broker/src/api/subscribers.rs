@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::closing::QueueState;
+use super::options::Order;
 use super::outcome::{Added, Removed};
 use super::queue::Queue;
 use super::target::Target;
@@ -25,6 +26,9 @@ impl Queue {
     /// A message moves to a queue or an exchange atomically. Subscribers are served before
     /// receivers. A subscription is not stored: after an open, messages wait until it is made again.
     /// A message whose subscriber fails, or has been deleted, is retried after a growing pause.
+    ///
+    /// A subscriber is dealt up to 4,096 messages ahead. Those count as unacked, and neither expire
+    /// nor can be cancelled. A queue with an [`Order`] of its own deals a callback one at a time.
     ///
     /// ```
     /// let broker = leveret::Broker::temporary()?;
@@ -82,7 +86,11 @@ impl QueueState {
         if subscriptions.iter().any(|it| it.target == target) {
             return Ok(Added::Already);
         }
-        let consumer = core.consume(worker.session, &self.name, ConsumerSpec::default())?;
+        // A message that waits in a mailbox cannot be overtaken by a more urgent one.
+        let is_ordered = core.queue_spec(self.id).is_some_and(Order::is_set_in);
+        let prefetch = u16::from(is_ordered && matches!(target, Target::Callback(_)));
+        let spec = ConsumerSpec { prefetch, ..ConsumerSpec::default() };
+        let consumer = core.consume(worker.session, &self.name, spec)?;
         worker.routes.lock().insert(consumer, (self.clone(), target.clone()));
         subscriptions.push(Subscription { target, worker, consumer });
         Ok(Added::New)
