@@ -10,7 +10,6 @@ use super::options::QueueOptions;
 use super::outcome::{Added, Removed};
 use super::queue::Queue;
 use super::receipt::Receipt;
-use super::received::Received;
 use crate::definition::Resource;
 use crate::engine::{Core, Publication};
 use crate::error::{Error, Refusal};
@@ -70,15 +69,6 @@ impl Broker {
         self.when_clear(|| self.write_to(&queue.into(), message.into()))?.wait()
     }
 
-    /// Takes and acks the messages that are ready in a queue, without waiting for more. A queue
-    /// that does not exist has none, and is not created.
-    pub fn drain(&self, queue: impl Into<QueueName>) -> Result<Vec<Received>, Error> {
-        let Some(queue) = self.find(&queue.into())? else { return Ok(Vec::new()) };
-        let mut drain = Drain::of(&queue)?;
-        while drain.add(queue.try_recv_batch(drain.wanted)?) {}
-        drain.finish()
-    }
-
     pub(super) fn write_to(
         &self,
         queue: &QueueName,
@@ -87,8 +77,13 @@ impl Broker {
         let (name, message) = (queue.to_string(), message.encode()?);
         let publication = message.publication("", &name)?;
         self.write(|core| {
-            let id = self.find_or_create(core, queue, &QueueOptions::new())?;
-            let routed = core.publish(&Publication { queue: Some(id), ..publication })?;
+            let found = self.find_id(core, &name)?;
+            let id = found.map_or_else(|| self.create(core, queue, &QueueOptions::new()), Ok)?;
+            let routed = core.publish(&Publication { queue: Some(id), ..publication });
+            if routed.is_err() && found.is_none() {
+                core.remove_queue(id);
+            }
+            let routed = routed?;
             Ok((MessageId::of(routed), routed.needs_sync))
         })
     }
@@ -104,13 +99,13 @@ impl Broker {
         Ok(names)
     }
 
-    pub(super) fn find(&self, name: &QueueName) -> Result<Option<Queue>, Error> {
+    fn find(&self, name: &QueueName) -> Result<Option<Queue>, Error> {
         let name = name.to_string();
         let id = self.run(|core| self.find_id(core, &name))?;
         Ok(id.map(|id| Queue::new(self, id, name)))
     }
 
-    fn find_id(&self, core: &Core, name: &str) -> Result<Option<QueueId>, Error> {
+    pub(super) fn find_id(&self, core: &Core, name: &str) -> Result<Option<QueueId>, Error> {
         match core.access_queue(self.inner().client, name) {
             Err(Refusal::NotFound(_)) => Ok(None),
             found => Ok(Some(found?)),
@@ -123,10 +118,16 @@ impl Broker {
         name: &QueueName,
         options: &QueueOptions,
     ) -> Result<QueueId, Error> {
+        self.find_id(core, &name.to_string())?.map_or_else(|| self.create(core, name, options), Ok)
+    }
+
+    fn create(
+        &self,
+        core: &mut Core,
+        name: &QueueName,
+        options: &QueueOptions,
+    ) -> Result<QueueId, Error> {
         let full = name.to_string();
-        if let Some(id) = self.find_id(core, &full)? {
-            return Ok(id);
-        }
         name.check_new()?;
         core.declare_queue(self.inner().client, options.spec(full.clone()))?;
         Ok(core.find_queue(&full)?)
@@ -158,36 +159,5 @@ impl Broker {
             Ok(id)
         })?;
         Ok(Queue::new(self, id, full))
-    }
-}
-
-/// Gathers what was ready when it started. If it is dropped, all of that goes back as it was.
-pub(super) struct Drain {
-    pub wanted: usize,
-    taken: Vec<super::Delivery>,
-}
-
-impl Drain {
-    pub fn of(queue: &Queue) -> Result<Self, Error> {
-        if queue.broker.run(|core| Ok(core.is_stream(queue.state.id)))? {
-            return Err(Refusal::IsStream(Resource::Queue(queue.state.name.clone())).into());
-        }
-        Ok(Self {
-            wanted: queue.counts()?.ready.try_into().unwrap_or(usize::MAX),
-            taken: Vec::new(),
-        })
-    }
-
-    /// Returns whether to take more.
-    pub fn add(&mut self, mut batch: super::Batch) -> bool {
-        batch.0.iter_mut().for_each(|it| it.claim.on_drop = Some(crate::engine::Outcome::Release));
-        self.wanted = if batch.is_empty() { 0 } else { self.wanted - batch.len() };
-        self.taken.append(&mut batch.0);
-        self.wanted > 0
-    }
-
-    pub fn finish(self) -> Result<Vec<Received>, Error> {
-        let messages = self.taken.iter().map(|delivery| delivery.message.clone()).collect();
-        super::Batch(self.taken).ack().map(|()| messages)
     }
 }

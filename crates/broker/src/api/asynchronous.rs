@@ -12,7 +12,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
-use super::admin::Drain;
 use super::message::encode_all;
 use super::wait::{Turn, Waiter};
 use super::*;
@@ -31,9 +30,8 @@ impl Broker {
 
     /// Like [`Self::drain`].
     pub async fn drain_async(&self, queue: impl Into<QueueName>) -> Result<Vec<Received>, Error> {
-        let Some(queue) = self.find(&queue.into())? else { return Ok(Vec::new()) };
-        let mut drain = Drain::of(&queue)?;
-        while drain.add(queue.receive_async(drain.wanted, true).await?) {}
+        let Some(mut drain) = self.start_drain(&queue.into())? else { return Ok(Vec::new()) };
+        while drain.add(drain.queue.receive_async(drain.wanted, true).await)? {}
         drain.finish()
     }
 

@@ -11,6 +11,7 @@ mod builder;
 mod callback;
 mod closing;
 mod delivery;
+mod drain;
 mod exchange;
 mod format;
 mod message;
