@@ -4,6 +4,7 @@
 //! whole or not at all, and usually is made, since it happens at the first poll.
 
 use std::future::poll_fn;
+use std::panic::resume_unwind;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
@@ -11,11 +12,12 @@ use leveret_store::Entry;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
+use tokio::task::JoinError;
 
 use super::message::encode_all;
 use super::wait::{Turn, Waiter};
 use super::*;
-use crate::engine::{Core, Location, Outcome};
+use crate::engine::{Core, Engine, Location, Outcome};
 use crate::error::Error;
 
 impl Broker {
@@ -45,6 +47,8 @@ impl Broker {
         &self,
         write: impl FnOnce() -> Result<Receipt<T>, Error>,
     ) -> Result<T, Error> {
+        // Sends that wait for no sync must not starve the runtime's other tasks.
+        tokio::task::coop::consume_budget().await;
         while let Some(backlog) = self.backlog() {
             backlog.await?;
         }
@@ -57,11 +61,21 @@ impl Broker {
         if let Some(read) = records.iter().map(|it| reader.try_share(*it).map(Some)).collect() {
             return Ok(read);
         }
+        self.off_runtime(|engine| received::read(engine, records.into_iter())).await
+    }
+
+    /// Runs work that may wait for the disk on a blocking thread.
+    async fn off_runtime<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Engine) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let Ok(runtime) = Handle::try_current() else { return work(self.engine()) };
         let engine = self.engine().clone();
-        let read = move || received::read(&engine, records.into_iter());
-        match Handle::try_current() {
-            Ok(runtime) => runtime.spawn_blocking(read).await.map_err(|_| Error::Closed)?,
-            Err(_) => read(),
+        match runtime.spawn_blocking(move || work(&engine)).await.map_err(JoinError::try_into_panic) {
+            Ok(outcome) => outcome,
+            Err(Ok(panic)) => resume_unwind(panic),
+            // The runtime is shutting down.
+            Err(Err(_)) => Err(Error::Closed),
         }
     }
 }
@@ -140,6 +154,12 @@ impl Delivery {
     pub async fn ack_synced_async(mut self) -> Result<(), Error> {
         self.claim.settle(Outcome::Ack)?.await
     }
+
+    /// Like [`Self::reject`].
+    pub async fn reject_async(mut self) -> Result<(), Error> {
+        self.claim.settle(Outcome::Reject).map(drop)?;
+        self.claim.broker.off_runtime(Engine::move_dead_letters).await
+    }
 }
 
 impl Batch {
@@ -192,6 +212,11 @@ impl<T: DeserializeOwned + 'static, F: Format + 'static> TypedQueue<T, F> {
     /// Like [`Self::recv`].
     pub async fn recv_async(&self) -> Result<Typed<T>, RecvError> {
         self.decode(self.raw().recv_async().await?)
+    }
+
+    /// Like [`Self::recv_batch`].
+    pub async fn recv_batch_async(&self, most: usize) -> Result<Vec<Result<Typed<T>, RecvError>>, Error> {
+        Ok(self.decode_all(self.raw().recv_batch_async(most).await?))
     }
 
     /// Like [`Queue::deliveries`]. It goes on after a message that does not decode.

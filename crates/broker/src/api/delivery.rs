@@ -82,7 +82,8 @@ impl Delivery {
         self.claim.settle(Outcome::Ack)?.wait()
     }
 
-    /// Moves the message to its queue's dead-letter target, or drops it if there is none.
+    /// Moves the message to its queue's dead-letter target, or drops it if there is none. This may
+    /// read from the disk, which the other ways to settle without a sync never do.
     pub fn reject(mut self) -> Result<(), Error> {
         self.claim.settle(Outcome::Reject).map(drop)?;
         self.claim.broker.engine().move_dead_letters()

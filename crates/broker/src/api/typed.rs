@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::batch::Batch;
 use super::delivery::Delivery;
 use super::format::{Format, Json};
 use super::message::{Message, MessageId};
@@ -142,7 +143,11 @@ impl<T: DeserializeOwned, F: Format> TypedQueue<T, F> {
 
     /// Like [`Queue::recv_batch`]. Each message decodes or fails on its own.
     pub fn recv_batch(&self, most: usize) -> Result<Vec<Result<Typed<T>, RecvError>>, Error> {
-        Ok(self.0.recv_batch(most)?.into_iter().map(|delivery| self.decode(delivery)).collect())
+        Ok(self.decode_all(self.0.recv_batch(most)?))
+    }
+
+    pub(super) fn decode_all(&self, batch: Batch) -> Vec<Result<Typed<T>, RecvError>> {
+        batch.into_iter().map(|delivery| self.decode(delivery)).collect()
     }
 }
 
