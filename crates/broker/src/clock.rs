@@ -57,19 +57,29 @@ impl Clock {
         }
     }
 
-    /// Moves a manual clock forward. All that has come due has happened when this returns.
+    /// Moves a manual clock forward. All that has come due has happened when this returns,
+    /// though subscribers get their messages on their own threads.
     ///
     /// # Panics
     /// If this is the wall clock.
     pub fn advance(&self, duration: Duration) {
-        self.set(self.now().after(duration));
+        self.change(|now| now.after(duration));
     }
 
     /// Like [`Self::advance`], to any time, in either direction.
     pub fn set(&self, time: impl Into<Timestamp>) {
+        let time = time.into();
+        self.change(|_| time);
+    }
+
+    fn change(&self, to: impl FnOnce(Timestamp) -> Timestamp) {
         let manual = self.0.as_ref().expect("only a manual clock can be moved");
-        manual.microseconds.store(time.into().0, Ordering::Relaxed);
-        let followers = manual.followers.lock().clone();
+        let followers = {
+            // Held across the change, so that two threads' advances add up.
+            let followers = manual.followers.lock();
+            manual.microseconds.store(to(self.now()).0, Ordering::Relaxed);
+            followers.clone()
+        };
         followers.iter().filter_map(Weak::upgrade).for_each(|follower| follower.catch_up());
     }
 
