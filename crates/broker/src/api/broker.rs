@@ -21,6 +21,7 @@ use crate::error::Error;
 ///
 /// Clones share it, as do the queues, exchanges and deliveries that come from it. When the last of
 /// them is dropped it closes as [`Self::shutdown`] does. That never discards a durable message.
+/// Both block until the callbacks have finished and the disk has synced.
 #[derive(Clone)]
 pub struct Broker(Arc<Handle>);
 

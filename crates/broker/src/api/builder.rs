@@ -34,7 +34,8 @@ pub struct Builder {
 }
 
 impl From<Options> for Builder {
-    /// Starts from the engine's own settings.
+    /// Starts from the engine's own settings. With the log's sync thread turned off, calls that
+    /// wait need another thread to run the engine's chores.
     fn from(options: Options) -> Self {
         Self { options, ..Self::default() }
     }
@@ -48,7 +49,8 @@ impl Builder {
 
     /// Lets sends return before their sync, and syncs this often instead, to spare flash memory.
     ///
-    /// A crash then loses what was sent and acked in the last `interval`. Declarations,
+    /// A crash then loses what was sent, acked, cancelled and committed in the last `interval`, and
+    /// a stream's readers see a message up to that much later. Declarations,
     /// [`Broker::sync`] and [`Delivery::ack_synced`](super::Delivery::ack_synced) still sync at once.
     pub fn sync_every(mut self, interval: Duration) -> Self {
         self.options.store.log.sync_interval = interval;

@@ -62,8 +62,10 @@ impl Broker {
         check_length(name)?;
         let mut workers = self.workers()?;
         self.check_open()?;
-        if !workers.callbacks.contains_key(name) {
-            self.start_callback(&mut workers, name)?;
+        match workers.callbacks.contains_key(name) {
+            // Its thread is gone if the engine has stopped.
+            true => self.run(|_| Ok(()))?,
+            false => self.start_callback(&mut workers, name)?,
         }
         // Nothing can be bound or subscribed to a new callback before `workers` is released.
         let (worker, _) = &workers.callbacks[name];

@@ -61,7 +61,7 @@ impl Deref for StreamMessage {
 /// A named position in a [`Stream`]. It sees only messages that are on the disk.
 ///
 /// If retention has dropped messages that it had not read, one read fails with
-/// [`Error::Overtaken`], and the next goes on after them.
+/// [`Error::Overtaken`], and the next goes on after them. A damaged message is reported so too.
 #[derive(Debug)]
 pub struct StreamReader {
     pub(super) stream: Stream,
