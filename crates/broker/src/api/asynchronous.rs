@@ -71,7 +71,8 @@ impl Broker {
     ) -> Result<T, Error> {
         let Ok(runtime) = Handle::try_current() else { return work(self.engine()) };
         let engine = self.engine().clone();
-        match runtime.spawn_blocking(move || work(&engine)).await.map_err(JoinError::try_into_panic) {
+        match runtime.spawn_blocking(move || work(&engine)).await.map_err(JoinError::try_into_panic)
+        {
             Ok(outcome) => outcome,
             Err(Ok(panic)) => resume_unwind(panic),
             // The runtime is shutting down.
@@ -215,7 +216,10 @@ impl<T: DeserializeOwned + 'static, F: Format + 'static> TypedQueue<T, F> {
     }
 
     /// Like [`Self::recv_batch`].
-    pub async fn recv_batch_async(&self, most: usize) -> Result<Vec<Result<Typed<T>, RecvError>>, Error> {
+    pub async fn recv_batch_async(
+        &self,
+        most: usize,
+    ) -> Result<Vec<Result<Typed<T>, RecvError>>, Error> {
         Ok(self.decode_all(self.raw().recv_batch_async(most).await?))
     }
 

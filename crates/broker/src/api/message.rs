@@ -64,6 +64,8 @@ pub struct Message<'a> {
 struct Extras {
     routing_key: Option<String>,
     headers: Table,
+    /// Why a header could not be set. The table would have cut its name short.
+    refusal: Option<Refusal>,
     content_type: Option<String>,
     priority: Option<u8>,
     timestamp: Option<u64>,
@@ -82,9 +84,12 @@ impl<'a> Message<'a> {
         self.with(|extras| extras.routing_key = Some(key.into()))
     }
 
-    /// Sets a header. All of them together may take 128 KiB.
+    /// Sets a header. A name may take 255 bytes, and all headers together 128 KiB.
     pub fn header(self, name: &str, value: impl Into<Value>) -> Self {
-        self.with(|extras| _ = extras.headers.insert(name, value))
+        self.with(|extras| match check_length(name) {
+            Ok(()) => _ = extras.headers.insert(name, value),
+            Err(refusal) => extras.refusal = Some(refusal),
+        })
     }
 
     /// The media type of the body.
@@ -127,6 +132,7 @@ impl<'a> Message<'a> {
 
 impl Extras {
     fn encode(&self) -> Result<Vec<u8>, Refusal> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
         self.content_type.iter().try_for_each(check_length)?;
         let (mut buffer, mut encoded) = (Vec::new(), Vec::new());
         self.headers.check_names().map_err(Refusal::NameTooLong)?;

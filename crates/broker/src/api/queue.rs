@@ -55,7 +55,7 @@ impl Queue {
     }
 
     /// Sends a message without waiting for its sync, so that one thread can have many under way.
-    /// It blocks only while sends are more than 4 MiB ahead of the disk.
+    /// It blocks only while more than 4 MiB are waiting for the next sync.
     pub fn send_pipelined<'a>(
         &self,
         message: impl Into<Message<'a>>,
