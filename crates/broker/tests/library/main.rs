@@ -1,0 +1,31 @@
+//! The embedded library, as a program uses it.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+#[cfg(feature = "tokio")]
+mod async_calls;
+#[cfg(feature = "tokio")]
+mod async_cancellation;
+mod bindings;
+mod browsing;
+mod callbacks;
+mod callbacks_ending;
+mod closing;
+mod concurrency;
+mod damage;
+mod durability;
+mod expiry;
+mod hooks;
+mod keyed;
+mod lifetime;
+mod order;
+mod receiving;
+mod retention;
+mod sending;
+mod settling;
+mod start_up;
+mod streams;
+mod subscribers;
+mod support;
+mod transactions;
+mod typed;
