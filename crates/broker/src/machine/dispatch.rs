@@ -59,8 +59,16 @@ impl Core {
         }
     }
 
+    /// For an engine without threads: has `waker` woken whenever a caller starts to wait, perhaps
+    /// for a page that only [`Engine::run_chores`](crate::engine::Engine::run_chores) will load.
+    /// The lock is released by then, so the waker may run the chores itself.
+    pub fn set_chore_waker(&mut self, waker: Waker) {
+        self.chore_waker = Some(waker);
+    }
+
     /// Has `waker` woken once, when the queue has a message for it, gets a page, or is deleted.
     pub(crate) fn wait_on(&mut self, id: QueueId, waker: Waker) -> Ticket {
+        self.to_wake.extend(self.chore_waker.clone());
         self.last_ticket += 1;
         let number = self.last_ticket;
         self.queue_mut(id).waiters.insert(number, waker);

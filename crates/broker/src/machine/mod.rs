@@ -88,6 +88,7 @@ pub struct Core {
     settling: Vec<(u64, unacked::Unacked)>,
     to_dispatch: VecDeque<QueueId>,
     to_wake: Vec<Waker>,
+    chore_waker: Option<Waker>,
     /// Users' closures are dropped after the lock is released, since they may hold handles.
     retired_pickers: Vec<LanePicker>,
     last_ticket: u64,

@@ -36,6 +36,7 @@ impl Core {
             settling: Default::default(),
             to_dispatch: Default::default(),
             to_wake: Default::default(),
+            chore_waker: None,
             commit: Default::default(),
             is_topology_changed: false,
             is_shutting_down: false,
