@@ -221,11 +221,11 @@ impl Store {
         self.state.ledger.timers.next_deadline()
     }
 
-    /// Fires the earliest timer, if it is due by `now` and no load must come first. Its message
-    /// stays until it is settled, and after a restart the timer fires again.
-    pub fn fire_timer(&mut self, now: Timestamp) -> Option<(QueueId, Entry)> {
+    /// Fires the earliest timer, if its deadline and queue sort before `end` and no load must come
+    /// first. Its message stays until it is settled, and after a restart the timer fires again.
+    pub fn fire_timer(&mut self, end: (Timestamp, QueueId)) -> Option<(QueueId, Entry)> {
         let State { queues, ledger, .. } = &mut self.state;
-        ledger.timers.fire(now, |timer| is_live(queues, timer)).map(|it| (it.queue, it.entry))
+        ledger.timers.fire(end, |timer| is_live(queues, timer)).map(|it| (it.queue, it.entry))
     }
 
     /// Sets a message's timer again if it has fired.

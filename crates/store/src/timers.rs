@@ -93,8 +93,12 @@ impl Timers {
         self.pages.first().filter(|page| first.is_none_or(|first| page.first < first)).copied()
     }
 
-    pub fn fire(&mut self, now: Timestamp, is_live: impl Fn(&Timer) -> bool) -> Option<Timer> {
-        while self.near.first()?.deadline <= now && self.wanted_page().is_none() {
+    pub fn fire(
+        &mut self,
+        (time, queue): (Timestamp, QueueId),
+        is_live: impl Fn(&Timer) -> bool,
+    ) -> Option<Timer> {
+        while self.near.first()?.key() < (time, queue, 0) && self.wanted_page().is_none() {
             if let Some(timer) = self.near.pop_first().filter(&is_live) {
                 self.fired.insert(timer);
                 return Some(timer);

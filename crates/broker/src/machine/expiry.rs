@@ -2,7 +2,8 @@
 //! one joins its lane.
 //!
 //! Each lane has one timer for its oldest message, and the store has one for each message that is
-//! due before an earlier one. The two are merged, so that messages come due in order.
+//! due before an earlier one. These and the leases are merged, so that things happen in the order
+//! of their times however late they are run. A tie goes to a lease, and then to the first lane.
 //! A trip handles a bounded number, so that a million at once stall nobody.
 
 use std::collections::{BTreeSet, VecDeque};
@@ -64,47 +65,65 @@ impl Core {
     pub(crate) fn run_timers(&mut self) {
         // Queues that someone is waiting on come first.
         mem::take(&mut self.expiry.stalled).into_iter().for_each(|queue| self.resume(queue));
-        self.end_leases(EXPIRIES_PER_TRIP);
         self.dispatch();
-        while self.expiry.spent < EXPIRIES_PER_TRIP {
-            let head_timer = self.first_head_timer();
-            let is_head_due = head_timer <= self.now && head_timer != Timestamp::NEVER;
-            if is_head_due && head_timer <= self.store.next_timer() {
-                self.fire_head_timer();
-            } else if let Some((index, entry)) = self.store.fire_timer(self.now.min(head_timer)) {
-                self.lane_of(index)
-                    .into_iter()
-                    .for_each(|(id, lane)| self.come_due(id, lane, entry));
-            } else if !is_head_due || self.store.needs_load() {
-                break;
-            }
+        while self.expiry.spent < EXPIRIES_PER_TRIP && self.fire_next() {}
+    }
+
+    /// Returns `false` if nothing is due, or if a page must be loaded to tell what is next.
+    fn fire_next(&mut self) -> bool {
+        let lease = self.expiry.leases.first().map(|lease| (lease.0, QueueId(0)));
+        let head = self.expiry.head_timers.first().copied();
+        let end = lease.into_iter().chain(head).fold((self.now, QueueId(u64::MAX)), Ord::min);
+        if let Some((index, entry)) = self.store.fire_timer(end) {
+            self.lane_of(index).into_iter().for_each(|(id, lane)| self.come_due(id, lane, entry));
+            true
+        } else if self.store.next_timer() <= end.0 && self.store.needs_load() {
+            false
+        } else if lease == Some(end) {
+            self.expiry.spent += 1;
+            self.end_first_lease();
+            true
+        } else {
+            head == Some(end) && self.fire_head_timer(end)
         }
     }
 
-    fn fire_head_timer(&mut self) {
-        let Some((due, index)) = self.expiry.head_timers.pop_first() else { return };
-        let Some((id, lane)) = self.lane_of(index) else { return };
+    /// Returns `false`, and leaves the timer set, if the lane's oldest message is on the disk.
+    fn fire_head_timer(&mut self, (due, index): (Timestamp, QueueId)) -> bool {
+        let (id, lane) = self.lane_of(index).expect("a timer goes with its queue");
         let ready = &mut self.queues.get_mut(&id).expect("the lane has a queue").lanes[lane];
+        let oldest = ready.oldest(&mut self.store);
+        if let Head::Pending = oldest {
+            return false;
+        }
         ready.timer = Timestamp::NEVER;
-        match ready.oldest(&mut self.store) {
+        self.expiry.head_timers.remove(&(due, index));
+        match oldest {
             Head::Ready(held) if held.entry.deadline <= due => self.come_due(id, lane, held.entry),
             _ => self.expiry.spent += 1,
         }
         self.watch_head(id, lane);
+        true
     }
 
     /// Brings a lane's timer forward if its oldest message is due sooner. A timer that is too early
     /// stays, and is set again when it fires.
     pub(super) fn watch_head(&mut self, id: QueueId, lane: usize) {
-        if let Some(ready) = self.queues.get_mut(&id).map(|queue| &mut queue.lanes[lane])
-            && ready.count > 0
-            && self.store.has_deadlines(ready.index)
-            && let Head::Ready(held) = ready.oldest(&mut self.store)
-            && held.entry.deadline < ready.timer
-        {
-            let later = mem::replace(&mut ready.timer, held.entry.deadline);
-            self.expiry.head_timers.remove(&(later, ready.index));
-            self.expiry.head_timers.insert((ready.timer, ready.index));
+        let Some(ready) = self.queues.get_mut(&id).map(|queue| &mut queue.lanes[lane]) else {
+            return;
+        };
+        if ready.count == 0 || !self.store.has_deadlines(ready.index) {
+            return;
+        }
+        let due = match ready.oldest(&mut self.store) {
+            Head::Ready(held) => held.entry.deadline,
+            // It may be due before any other, so those wait for its page.
+            Head::Pending => Timestamp(0),
+            Head::Empty => return,
+        };
+        if due < ready.timer {
+            self.expiry.head_timers.remove(&(mem::replace(&mut ready.timer, due), ready.index));
+            self.expiry.head_timers.insert((due, ready.index));
         }
     }
 
@@ -122,5 +141,6 @@ impl Core {
         queue.push(entry.body(), note, None, expires, &mut self.store);
         queue.lanes[lane].settle(entry.sequence..entry.sequence + 1, &mut self.store);
         queue.schedule(&mut self.to_dispatch);
+        self.watch_head(id, note.lane.into());
     }
 }

@@ -36,12 +36,8 @@ impl Core {
         Ok(())
     }
 
-    pub(super) fn end_leases(&mut self, most: usize) {
-        for _ in 0..most {
-            let Some(&(_, session, tag)) = self.expiry.leases.first().filter(|it| it.0 <= self.now)
-            else {
-                return;
-            };
+    pub(super) fn end_first_lease(&mut self) {
+        if let Some(&(_, session, tag)) = self.expiry.leases.first() {
             self.settle(session, tag, false, Outcome::RetryAfter(Duration::ZERO))
                 .expect("a lease ends with its delivery");
         }
@@ -60,5 +56,6 @@ impl Core {
         queue.push(entry.body(), note, due, entry.deadline, &mut self.store);
         queue.lanes[held.lane()].settle(entry.sequence..entry.sequence + 1, &mut self.store);
         queue.schedule(&mut self.to_dispatch);
+        self.watch_head(held.queue, held.lane());
     }
 }

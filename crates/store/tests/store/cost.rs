@@ -66,8 +66,8 @@ fn deadlines_in_order_need_no_timers() {
     (0..100).for_each(|number| _ = send(&mut store, queue, b"", Timestamp(500 + number / 2)));
     assert_eq!(store.next_timer(), Timestamp::NEVER);
     let early = send(&mut store, queue, b"", Timestamp(7));
-    assert_eq!(store.fire_timer(Timestamp(6)), None);
-    assert_eq!(store.fire_timer(Timestamp(7)), Some((queue, early)));
+    assert_eq!(store.fire_timer((Timestamp(7), queue)), None);
+    assert_eq!(store.fire_timer((Timestamp(8), queue)), Some((queue, early)));
 }
 
 #[test]

@@ -215,7 +215,7 @@ impl Run {
         let mut previous = Timestamp(0);
         while self.store.next_timer() <= now {
             run_loads(&mut self.store);
-            if let Some((queue, entry)) = self.store.fire_timer(now) {
+            if let Some((queue, entry)) = self.store.fire_timer((now, QueueId(u64::MAX))) {
                 assert_eq!(self.model.queues[&queue][&entry.sequence].1, entry.deadline);
                 assert!((previous..=now).contains(&entry.deadline));
                 assert!(self.fired.insert((queue, entry.sequence)), "a timer fired twice");
