@@ -12,7 +12,7 @@ use std::mem;
 use leveret_store::{Entry, Note, QueueId, Timestamp};
 
 use super::dead_letters::Dying;
-use super::ready::Head;
+use super::ready::{Head, MAYBE_DELIVERED};
 use super::{Core, SessionId};
 use crate::death::DeathReason;
 
@@ -137,7 +137,9 @@ impl Core {
         if lane != queue.delayed_lane() {
             return self.kill(id, entry, DeathReason::Expired);
         }
-        let (note, expires) = (Note { time: Timestamp(0), ..entry.note() }, entry.note().time);
+        let time =
+            if queue.lanes[lane].view(entry).redelivered { MAYBE_DELIVERED } else { Timestamp(0) };
+        let (note, expires) = (Note { time, ..entry.note() }, entry.note().time);
         queue.push(entry.body(), note, None, expires, &mut self.store);
         queue.lanes[lane].settle(entry.sequence..entry.sequence + 1, &mut self.store);
         queue.schedule(&mut self.to_dispatch);

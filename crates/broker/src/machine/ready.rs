@@ -14,6 +14,10 @@ use rangemap::RangeSet;
 use super::clients::Delivery;
 use crate::settings::Lane;
 
+/// A lane's entry has no second time. This one says that it was delayed at a crash, which may have
+/// undone both its coming due and its delivery.
+pub(super) const MAYBE_DELIVERED: Timestamp = Timestamp(1);
+
 /// A message that is out of its queue but not settled, or about to be.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Held {
@@ -148,8 +152,10 @@ impl Ready {
 
     /// An entry of this lane that has never been taken.
     #[inline]
-    fn view(&self, entry: Entry) -> Held {
-        let redelivered = entry.sequence < self.delivered_below || entry.note().attempts > 0;
+    pub fn view(&self, entry: Entry) -> Held {
+        let Note { time, attempts, .. } = entry.note();
+        let redelivered =
+            entry.sequence < self.delivered_below || attempts > 0 || time == MAYBE_DELIVERED;
         Held { queue: self.queue, entry, redelivered }
     }
 
