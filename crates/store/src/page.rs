@@ -88,14 +88,18 @@ impl Pages {
 
     /// Keeps a loaded leaf in memory, in place of the oldest if there are too many.
     pub fn keep(&mut self, index: usize, entries: Vec<Entry>) {
+        let start = self.list[index].sequences.start;
+        self.loaded.retain(|other| *other != start);
         if self.loaded.len() >= MAX_LOADED_LEAVES
-            && let Some(oldest) = self.loaded.pop_front().map(|start| self.index_from(start))
-            && let Some(page) = self.list.get_mut(oldest)
+            && let Some(oldest) = self.loaded.pop_front()
+            && let Some(page) = self.list.get_mut(self.index_from(oldest))
+            // The oldest may be gone, and the page after it is the one that is being read.
+            && page.sequences.start == oldest
             && let Residence::InMemory(_) = page.residence
         {
             page.residence = Residence::OnDisk;
         }
-        self.loaded.push_back(self.list[index].sequences.start);
+        self.loaded.push_back(start);
         self.list[index].residence = Residence::InMemory(entries.into());
     }
 

@@ -60,6 +60,23 @@ fn the_state_of_a_long_backlog_stays_small() {
 }
 
 #[test]
+fn a_reader_that_gives_loads_time_never_waits_again() {
+    let mut store = open_simulated(&SimulatedDisk::new(0), options(1 << 20, 1024));
+    let queue = store.create_queue();
+    for _ in 0..60 {
+        (0..40).for_each(|_| _ = send(&mut store, queue, b"", Timestamp::NEVER));
+        checkpoint(&mut store);
+    }
+    let mut cold = Vec::new();
+    for sequence in 0..2400 {
+        cold.extend((store.first_from(queue, sequence) == Lookup::Cold).then_some(sequence));
+        run_loads(&mut store);
+        store.settle(queue, sequence..sequence + 1);
+    }
+    assert_eq!(cold, [0]);
+}
+
+#[test]
 fn deadlines_in_order_need_no_timers() {
     let mut store = open();
     let queue = store.create_queue();
