@@ -181,6 +181,11 @@ impl Store {
         index.look_up(pick(index), step, request)
     }
 
+    /// Whether any of these numbers, which have all been given out, is unsettled. It needs no page.
+    pub fn holds_any(&self, queue: QueueId, sequences: Range<u64>) -> bool {
+        self.index(queue).offset.first_unsettled_from(sequences.start) < sequences.end
+    }
+
     /// How many messages a queue holds.
     pub fn message_count(&self, queue: QueueId) -> u64 {
         self.index(queue).unsettled_count()

@@ -5,6 +5,7 @@
 //! that. A message that comes back takes its original place.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::ops::Range;
 
 use leveret_log::Location;
@@ -54,7 +55,8 @@ pub(super) struct Ready {
     pub count: u64,
     pub out_count: u64,
     cursor: u64,
-    /// Unsettled numbers from the cursor on that have been taken, even if they have come back.
+    /// Numbers from the cursor on that have been taken, even if they have come back. A run may span
+    /// settled numbers, so that it is passed in one step, and goes when it has no others.
     taken_ahead: RangeSet<u64>,
     returned: BTreeMap<u64, Held>,
     /// Numbers below these may have been delivered before the restart, and since.
@@ -135,14 +137,15 @@ impl Ready {
     fn newest(&mut self, store: &mut Store) -> Head {
         let returned = self.returned.values().next_back().copied();
         let lowest = returned.map_or(0, |held| held.entry.sequence + 1).max(self.cursor);
-        let mut end = u64::MAX;
+        let mut end = store.next_sequence(self.index);
         loop {
             match store.last_before(self.index, end) {
                 Lookup::Found(entry) if entry.sequence >= lowest => {
-                    match self.taken_ahead.get(&entry.sequence) {
-                        Some(run) => end = run.start,
-                        None => return Head::Ready(self.view(entry)),
-                    }
+                    let Some(start) = self.taken_ahead.get(&entry.sequence).map(|run| run.start)
+                    else {
+                        return Head::Ready(self.view(entry));
+                    };
+                    self.taken_ahead.insert(start..mem::replace(&mut end, start));
                 }
                 Lookup::Cold => return Head::Pending,
                 _ => return returned.map_or(Head::Empty, Head::Ready),
@@ -193,22 +196,23 @@ impl Ready {
     #[inline]
     pub fn settle(&mut self, sequences: Range<u64>, store: &mut Store) {
         self.out_count -= sequences.end - sequences.start;
-        if !self.taken_ahead.is_empty() {
-            self.taken_ahead.remove(sequences.clone());
+        store.settle(self.index, sequences.clone());
+        // What is settled at once has no gaps, so it is in one run at most.
+        if let Some(run) = self.taken_ahead.get(&(sequences.end - 1)).cloned()
+            && !store.holds_any(self.index, run.clone())
+        {
+            self.taken_ahead.remove(run);
         }
-        store.settle(self.index, sequences);
     }
 
     /// Settles every ready message.
     pub fn purge(&mut self, store: &mut Store) {
-        for sequence in std::mem::take(&mut self.returned).into_keys() {
+        for sequence in mem::take(&mut self.returned).into_keys() {
             store.settle(self.index, sequence..sequence + 1);
         }
         let end = store.next_sequence(self.index);
         let ahead = self.cursor..end;
-        std::mem::take(&mut self.taken_ahead)
-            .gaps(&ahead)
-            .for_each(|run| store.settle(self.index, run));
+        mem::take(&mut self.taken_ahead).gaps(&ahead).for_each(|run| store.settle(self.index, run));
         (self.cursor, self.count) = (end, 0);
     }
 }
