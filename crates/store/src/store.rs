@@ -196,6 +196,15 @@ impl Store {
         self.index(queue).unsettled_bytes()
     }
 
+    /// Asks for the next page that a queue's sweep needs, so that [`Self::body_bytes`] is known soon.
+    pub fn hasten_sweep(&mut self, queue: QueueId) {
+        let index = self.state.queues.get_mut(&queue).expect("the queue exists");
+        if let Some(page) = index.page_to_sweep(0) {
+            let at = index.pages.index_from(page.sequences.start);
+            index.pages.request(at, |page| self.loads.wanted.push_back(Load::of_page(queue, page)));
+        }
+    }
+
     /// The number that a queue's next message will get.
     pub fn next_sequence(&self, queue: QueueId) -> u64 {
         self.index(queue).next_sequence

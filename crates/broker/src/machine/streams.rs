@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use leveret_log::Position;
-use leveret_store::{Entry, Lookup, QueueId, Timestamp};
+use leveret_store::{Entry, Lookup, QueueId, Store, Timestamp};
 
 use super::Core;
 use super::ready::Head;
@@ -119,11 +119,17 @@ impl Core {
         while let Some(queue) = self.queues.get_mut(&id)
             && let Some(limit) = queue.settings.retained_bytes
             && queue.lanes[0].count > 1
-            && self.store.body_bytes(id).is_some_and(|bytes| bytes > limit)
+            && is_over(&mut self.store, id, limit)
             && let Head::Ready(oldest) = queue.head(&mut self.store)
             && self.may_expire(id)
         {
             self.come_due(id, 0, oldest.entry);
         }
     }
+}
+
+/// While the size is not known, the answer is no, and the stream is resumed when it may be.
+fn is_over(store: &mut Store, id: QueueId, limit: u64) -> bool {
+    store.hasten_sweep(id);
+    store.body_bytes(id).is_some_and(|bytes| bytes > limit)
 }
