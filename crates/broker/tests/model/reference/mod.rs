@@ -1,0 +1,18 @@
+//! Random calls of the library, a plain model that predicts their results, and a driver that holds
+//! the one against the other. The crash simulator uses them too.
+
+mod admin;
+mod call;
+mod catalog;
+mod driver;
+mod history;
+mod model;
+mod queue;
+mod receiving;
+mod restart;
+mod sending;
+mod streams;
+mod time;
+
+pub use call::{Step, step};
+pub use driver::{Driver, Memory};
