@@ -6,34 +6,34 @@
 
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
-mod model;
-mod recovery;
-mod workload;
-mod world;
+mod engine;
+mod faults;
+mod library;
+#[path = "../model/reference/mod.rs"]
+mod reference;
 
 use std::ops::Range;
 use std::panic;
 
-use world::World;
-
-const QUICK_SEEDS: Range<u64> = 0..60;
 const CRASHES_PER_SEED: u32 = 12;
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("LEVERET_SEEDS") else { return QUICK_SEEDS };
-    let (start, end) = text.split_once("..").expect("LEVERET_SEEDS looks like 0..100");
-    start.parse().unwrap()..end.parse().unwrap()
+fn simulate(quick_seeds: Range<u64>, run: fn(u64, u32)) {
+    let seeds = std::env::var("LEVERET_SEEDS").map_or(quick_seeds, |text| {
+        let (start, end) = text.split_once("..").expect("LEVERET_SEEDS looks like 0..100");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    for seed in seeds {
+        let outcome = panic::catch_unwind(|| run(seed, CRASHES_PER_SEED));
+        assert!(outcome.is_ok(), "repeat it with LEVERET_SEEDS={seed}..{}", seed + 1);
+    }
 }
 
 #[test]
-fn every_recovery_matches_the_model() {
-    for seed in seeds() {
-        let run =
-            || (0..CRASHES_PER_SEED).fold(World::new(seed), |world, _| world.live_and_crash());
-        assert!(
-            panic::catch_unwind(run).is_ok(),
-            "repeat it with LEVERET_SEEDS={seed}..{}",
-            seed + 1
-        );
-    }
+fn every_recovery_under_the_engine_matches_the_model() {
+    simulate(0..60, engine::run);
+}
+
+#[test]
+fn every_recovery_under_the_library_matches_the_model() {
+    simulate(0..25, library::run);
 }

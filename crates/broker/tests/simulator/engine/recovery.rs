@@ -5,31 +5,31 @@ use std::sync::Arc;
 use leveret::engine::{Engine, Options, Outcome, Position};
 use leveret::{Error, Timestamp};
 
-use crate::model::{KEYS, Observed, QUEUES, dead_letter_queue};
-use crate::workload::binding;
-use crate::world::{Life, World};
+use super::model::{KEYS, Observed, QUEUES, dead_letter_queue};
+use super::workload::binding;
+use super::world::{Life, World};
+use crate::faults::{arm_fault, check_is_simulated, pick_sizes};
 
 impl World {
     /// Fails if the recovery itself meets a fault.
     pub fn recover(&mut self) -> Result<Life<'_>, Error> {
         let mut options = Options::default();
         options.clock = self.clock.clone();
-        options.store.page_entries = [2, 4, 64][self.random.usize(..3)];
-        options.store.log.segment_bytes = [12 << 10, 64 << 10][self.random.usize(..2)];
+        (options.store.page_entries, options.store.log.segment_bytes) =
+            pick_sizes(&mut self.random);
         options.store.log.sync_thread = false;
         options.store.log.disk = Arc::new(self.disk.clone());
 
         // Nothing may expire while the queues are being read.
         let now = self.clock.now();
         self.clock.set(Timestamp(0));
-        let is_armed = self.random.u8(..4) == 0;
-        if is_armed {
-            self.arm_fault(12);
+        if self.random.u8(..4) == 0 {
+            arm_fault(&self.disk, &mut self.random, 12);
         }
         let opened = Engine::open("/simulated", options);
         self.disk.resume();
         let (engine, recovery) = opened.inspect_err(|error| {
-            assert!(is_armed && error.to_string().contains("simulated"), "{error}");
+            check_is_simulated(error);
             self.clock.set(now);
         })?;
         assert_eq!(recovery.damage, []);

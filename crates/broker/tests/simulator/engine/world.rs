@@ -7,9 +7,10 @@ use fastrand::Rng;
 use leveret::engine::{ClientId, Core, Delivery, Engine, Fetched, Position, SessionId};
 use leveret::fields::Properties;
 use leveret::{Clock, Error, MessageView, Timestamp};
-use leveret_log::disk::{Fault, SimulatedDisk};
+use leveret_log::disk::SimulatedDisk;
 
-use crate::model::{Model, body};
+use super::model::{Model, body};
+use crate::faults::crash;
 
 /// What outlives a crash.
 pub struct World {
@@ -54,17 +55,8 @@ impl World {
         if !is_clean {
             self.crashed_below_id = self.last_id + 1;
         }
-        if self.random.u8(..4) == 0 {
-            self.disk.resume()
-        } else {
-            self.disk.cut_power()
-        }
+        crash(&self.disk, &mut self.random);
         self
-    }
-
-    pub fn arm_fault(&mut self, within_calls: u64) {
-        let fault = if self.random.u8(..3) == 0 { Fault::Error } else { Fault::Halt };
-        self.disk.fail_after(self.random.u64(..within_calls), fault);
     }
 }
 

@@ -8,8 +8,9 @@ use leveret::engine::{
 use leveret::fields::{Properties, Table};
 use leveret::{Error, MessageView, Resource, Timestamp};
 
-use crate::model::{self, KEYS, QUEUES, State, body, dead_letter_queue, queue_ttl_milliseconds};
-use crate::world::Life;
+use super::model::{self, KEYS, QUEUES, State, body, dead_letter_queue, queue_ttl_milliseconds};
+use super::world::Life;
+use crate::faults::{arm_fault, check_is_simulated};
 
 pub fn binding(queue: &str, key: &str) -> Binding {
     let (source, target) = ("amq.topic".into(), Resource::Queue(queue.into()));
@@ -23,12 +24,11 @@ impl Life<'_> {
         let fault_step = self.world.random.u32(..=steps + steps / 4);
         for step in 0..steps {
             if step == fault_step {
-                self.world.arm_fault(40);
+                arm_fault(&self.world.disk, &mut self.world.random, 40);
             }
             let outcome = self.step().and_then(|()| self.record());
             self.forget_unsynced_past();
-            outcome
-                .inspect_err(|error| assert!(error.to_string().contains("simulated"), "{error}"))?;
+            outcome.inspect_err(check_is_simulated)?;
         }
         if self.world.random.bool() {
             return Err(Error::Closed);

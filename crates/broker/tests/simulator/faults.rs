@@ -1,0 +1,24 @@
+//! What a seed does to the disk, whatever the workload.
+
+use fastrand::Rng;
+use leveret::Error;
+use leveret_log::disk::{Fault, SimulatedDisk};
+
+/// The entries in a page and the bytes in a segment, for one life.
+pub fn pick_sizes(random: &mut Rng) -> (u16, u32) {
+    ([2, 4, 64][random.usize(..3)], [12 << 10, 64 << 10][random.usize(..2)])
+}
+
+pub fn arm_fault(disk: &SimulatedDisk, random: &mut Rng, within_calls: u64) {
+    let fault = if random.u8(..3) == 0 { Fault::Error } else { Fault::Halt };
+    disk.fail_after(random.u64(..within_calls), fault);
+}
+
+/// Ends a life with a kill or a power cut.
+pub fn crash(disk: &SimulatedDisk, random: &mut Rng) {
+    if random.u8(..4) == 0 { disk.resume() } else { disk.cut_power() }
+}
+
+pub fn check_is_simulated(error: &Error) {
+    assert!(error.to_string().contains("simulated"), "{error}");
+}
