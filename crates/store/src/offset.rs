@@ -48,13 +48,18 @@ impl Offset {
         Some(sequence)
     }
 
+    /// How many numbers below `end` are unsettled.
+    pub fn unsettled_before(&self, end: u64) -> u64 {
+        end.saturating_sub(self.floor) - self.above.rank(end.saturating_sub(1))
+    }
+
     /// The unsettled number that has `rank` unsettled numbers before it.
     pub fn nth_unsettled(&self, rank: u64) -> u64 {
         let mut low = self.floor.saturating_add(rank);
         let mut high = low.saturating_add(self.count - self.floor);
         while low < high {
             let middle = low.midpoint(high);
-            match middle - self.floor + 1 - self.above.rank(middle) > rank {
+            match self.unsettled_before(middle + 1) > rank {
                 true => high = middle,
                 false => low = middle + 1,
             }

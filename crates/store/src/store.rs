@@ -186,6 +186,12 @@ impl Store {
         self.index(queue).offset.first_unsettled_from(sequences.start) < sequences.end
     }
 
+    /// Like [`Self::holds_any`], but counts them.
+    pub fn count_in(&self, queue: QueueId, sequences: Range<u64>) -> u64 {
+        let offset = &self.index(queue).offset;
+        offset.unsettled_before(sequences.end) - offset.unsettled_before(sequences.start)
+    }
+
     /// How many messages a queue holds.
     pub fn message_count(&self, queue: QueueId) -> u64 {
         self.index(queue).unsettled_count()

@@ -84,7 +84,13 @@ impl Ready {
 
     /// Counts again, since a page that could not be read takes its messages with it.
     pub fn recount(&mut self, store: &Store) {
-        self.count = store.message_count(self.index).saturating_sub(self.out_count);
+        if store.message_count(self.index) != self.count + self.out_count {
+            self.returned
+                .retain(|sequence, _| store.holds_any(self.index, *sequence..sequence + 1));
+            let ahead = self.cursor..store.next_sequence(self.index);
+            let untaken = self.taken_ahead.gaps(&ahead).map(|run| store.count_in(self.index, run));
+            self.count = untaken.sum::<u64>() + self.returned.len() as u64;
+        }
     }
 
     #[inline]
@@ -186,10 +192,15 @@ impl Ready {
         true
     }
 
-    /// Makes a message that is out ready again.
-    pub fn put_back(&mut self, held: Held) {
-        (self.count, self.out_count) = (self.count + 1, self.out_count - 1);
-        self.returned.insert(held.entry.sequence, held);
+    /// Makes a message that is out ready again, unless its page was lost meanwhile.
+    pub fn put_back(&mut self, held: Held, store: &mut Store) {
+        let sequence = held.entry.sequence;
+        self.out_count -= 1;
+        if store.holds_any(self.index, sequence..sequence + 1) {
+            self.count += 1;
+            self.returned.insert(sequence, held);
+            store.rearm_timer(self.index, held.entry);
+        }
     }
 
     /// Settles a run of messages that are out.

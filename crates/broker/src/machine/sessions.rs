@@ -182,9 +182,7 @@ impl Core {
     /// Makes a message that is out ready again, unless its queue is gone.
     pub(super) fn put_back(&mut self, held: Held) {
         if let Some(queue) = self.queues.get_mut(&held.queue) {
-            let lane = &mut queue.lanes[held.lane()];
-            lane.put_back(held);
-            self.store.rearm_timer(lane.index, held.entry);
+            queue.lanes[held.lane()].put_back(held, &mut self.store);
             queue.schedule(&mut self.to_dispatch);
         }
     }
