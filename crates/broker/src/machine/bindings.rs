@@ -64,6 +64,7 @@ impl Core {
         };
         self.check_target(client, target)?;
         self.remove_binding(source, target, &key);
+        self.release_dead_letters();
         if self.is_abandoned(source) {
             self.remove_exchanges(vec![source]);
         }

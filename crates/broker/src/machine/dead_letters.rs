@@ -66,7 +66,7 @@ impl Core {
         Ok(())
     }
 
-    /// Tries the dead letters that were refused again.
+    /// Tries the dead letters that were refused again, since what refused them may have changed.
     pub(super) fn release_dead_letters(&mut self) {
         self.expiry.dying.extend(self.expiry.held.drain(..));
     }

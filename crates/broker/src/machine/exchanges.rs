@@ -64,6 +64,7 @@ impl Core {
             }
             Ok(id) => {
                 self.remove_exchanges(vec![id]);
+                self.release_dead_letters();
                 Ok(())
             }
             Err(Refusal::NotFound(_)) => Ok(()),

@@ -86,6 +86,11 @@ impl Queue {
         self.settings.queue_type == QueueType::Stream
     }
 
+    #[inline]
+    pub fn needs_picker(&self) -> bool {
+        self.settings.lanes.len() > 1 && !self.settings.is_by_priority
+    }
+
     pub fn check_owner(&self, client: ClientId) -> Result<(), Refusal> {
         match self.owner {
             Some(owner) if owner != client => Err(Refusal::Locked(self.resource())),

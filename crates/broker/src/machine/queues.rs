@@ -146,6 +146,9 @@ impl Core {
         let queue = self.queues.remove(&id).expect("the queue exists");
         self.queue_names.remove(queue.spec.name.as_bytes());
         self.queue_ids.remove(&id);
+        if queue.needs_picker() {
+            self.release_dead_letters();
+        }
         if let Some(owner) = queue.owner.and_then(|owner| self.clients.get_mut(owner)) {
             owner.exclusive_queues.remove(&id);
         }

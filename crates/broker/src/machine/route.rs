@@ -127,7 +127,7 @@ impl Queue {
     #[inline]
     fn pick_lane(&self, publication: &Publication<'_>) -> Result<u8, Refusal> {
         let last = self.settings.lanes.len() - 1;
-        if last == 0 || self.settings.is_by_priority {
+        if !self.needs_picker() {
             return Ok((last as u8).saturating_sub(publication.priority));
         }
         let picker = self.picker.as_ref().ok_or_else(|| Refusal::NoLanePicker(self.resource()))?;
