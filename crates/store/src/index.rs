@@ -147,7 +147,14 @@ impl Index {
                 return Lookup::Found(*entry);
             }
         }
-        self.tail.iter().rfind(is_it).copied().map_or(Lookup::End, Lookup::Found)
+        // Bodies are in order unless some were moved here, so halving usually finds it.
+        let guess = self.tail.get(self.tail.partition_point(|entry| entry.body().position < body));
+        guess
+            .into_iter()
+            .chain(self.tail.iter().rev())
+            .find(is_it)
+            .copied()
+            .map_or(Lookup::End, Lookup::Found)
     }
 
     #[inline]
