@@ -4,6 +4,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod corners;
 mod reference;
 
 use proptest::collection::vec;

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret::engine::{Engine, Options};
+use leveret::engine::Options;
 use leveret::{
     Broker, Builder, Clock, Delivery, Error, Exchange, MessageId, Queue, Stream, StreamReader,
     Timestamp,
 };
 use leveret_log::disk::SimulatedDisk;
 
+use super::Unthreaded;
 use super::call::{Call, Reader, Step};
 use super::history::History;
 use super::model::Model;
@@ -60,7 +61,7 @@ pub struct Driver<'a> {
     pub(super) memory: &'a mut Memory,
     pub(super) model: Model,
     pub(super) broker: Broker,
-    pub(super) engine: Arc<Engine>,
+    pub(super) engine: Unthreaded,
     pub(super) is_lazy: bool,
     pub(super) exchange: Exchange,
     pub(super) queues: BTreeMap<usize, Queue>,
@@ -115,7 +116,7 @@ impl Driver<'_> {
         self.note_commit()?;
         self.model.catch_up(self.now(), |model| self.memory.history.expect(model));
         (0..tidies).try_for_each(|_| self.engine.tidy())?;
-        self.run_chores()?;
+        self.engine.finish_chores()?;
         self.note_commit()?;
         for (queue, handle) in &self.queues {
             let counts = handle.counts()?;
@@ -123,10 +124,6 @@ impl Driver<'_> {
             assert_eq!(counts, self.model.queues[queue].counts(), "the counts of {handle:?}");
         }
         self.check_readers()
-    }
-
-    pub(super) fn run_chores(&self) -> Result<(), Error> {
-        run_chores(&self.engine)
     }
 
     fn note_commit(&mut self) -> Result<(), Error> {
@@ -168,13 +165,4 @@ impl Driver<'_> {
     pub fn shutdown(&mut self) -> Result<(), Error> {
         self.write(true, |it| it.broker.shutdown())
     }
-}
-
-pub(super) fn run_chores(engine: &Engine) -> Result<(), Error> {
-    for _ in 0..1000 {
-        if !engine.run_chores()? {
-            return Ok(());
-        }
-    }
-    panic!("the chores never end");
 }

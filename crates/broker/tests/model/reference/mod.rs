@@ -13,6 +13,8 @@ mod restart;
 mod sending;
 mod streams;
 mod time;
+mod unthreaded;
 
 pub use call::{Step, step};
 pub use driver::{Driver, Memory};
+pub use unthreaded::Unthreaded;

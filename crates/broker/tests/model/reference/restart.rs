@@ -1,31 +1,18 @@
 //! Starting a life: what the broker holds must be what the model held at some point of its history.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Weak};
-use std::task::{Wake, Waker};
+use std::task::Waker;
 
-use leveret::engine::{Binding, Engine};
+use leveret::engine::Binding;
 use leveret::fields::Table;
 use leveret::{Broker, Error, ExchangeKind, Received, Resource, Seek};
 
+use super::Unthreaded;
 use super::catalog::{ALL, DEAD, PATTERNS, READERS, SPECS, STREAMS, number_of};
-use super::driver::{Driver, Memory, run_chores};
+use super::driver::{Driver, Memory};
 use super::history::History;
 use super::model::{EXCHANGE, Model};
 use super::queue::Queue;
-
-/// Does the chores whenever a call waits, on that call's own thread.
-struct Chores(Weak<Engine>);
-
-impl Wake for Chores {
-    fn wake(self: Arc<Self>) {
-        let engine = self.0.upgrade().unwrap();
-        if run_chores(&engine).is_err() {
-            // The next trip finds that the log has failed, and wakes the caller.
-            engine.run(|_| ()).unwrap_err();
-        }
-    }
-}
 
 /// All that can be seen of a queue or a stream.
 #[derive(Debug, Default, PartialEq)]
@@ -56,9 +43,7 @@ impl View {
 
 impl<'a> Driver<'a> {
     pub fn new(memory: &'a mut Memory, broker: Broker, is_lazy: bool) -> Self {
-        let engine = Arc::new(broker.engine().clone());
-        let waker = Waker::from(Arc::new(Chores(Arc::downgrade(&engine))));
-        engine.run(|core| core.set_chore_waker(waker)).unwrap();
+        let engine = Unthreaded::new(&broker);
         let exchange = broker.exchange(EXCHANGE, ExchangeKind::Topic).unwrap();
         let (model, queues, streams, readers, held) = Default::default();
         let mut driver = Self {
@@ -80,7 +65,7 @@ impl<'a> Driver<'a> {
     fn find_in_history(&mut self) -> Result<(), Error> {
         assert_eq!(self.broker.recovery().damage, []);
         let dead_queue = self.broker.queue(DEAD)?;
-        self.run_chores()?;
+        self.engine.finish_chores()?;
         let dead = dead_queue.browse().map(|it| Ok(number_of(it?.body())));
         let dead = dead.collect::<Result<Vec<_>, Error>>()?;
         let (names, mut views) =

@@ -1,0 +1,58 @@
+//! Stands in for an engine's threads, so that one seed is one run.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+
+use leveret::engine::Engine;
+use leveret::{Broker, Error};
+
+/// Far more than any test needs, so that a spin is a failure and not a hang.
+const MAX_ROUNDS: u32 = 50_000;
+
+thread_local! {
+    static ROUNDS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// While this lives, a call that waits does the chores first, on its own thread.
+pub struct Unthreaded(Arc<Engine>);
+
+struct Chores(Weak<Engine>);
+
+impl Unthreaded {
+    pub fn new(broker: &Broker) -> Self {
+        ROUNDS.set(0);
+        let engine = Arc::new(broker.engine().clone());
+        let waker = Waker::from(Arc::new(Chores(Arc::downgrade(&engine))));
+        engine.run(|core| core.set_chore_waker(waker)).unwrap();
+        Self(engine)
+    }
+
+    pub fn finish_chores(&self) -> Result<(), Error> {
+        loop {
+            assert!(ROUNDS.replace(ROUNDS.get() + 1) < MAX_ROUNDS, "the chores never end");
+            if !self.run_chores()? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Deref for Unthreaded {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.0
+    }
+}
+
+impl Wake for Chores {
+    fn wake(self: Arc<Self>) {
+        let engine = Unthreaded(self.0.upgrade().unwrap());
+        if engine.finish_chores().is_err() {
+            // The next trip finds that the log has failed, and wakes the caller.
+            engine.run(|_| ()).unwrap_err();
+        }
+    }
+}
