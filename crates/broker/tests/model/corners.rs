@@ -1,6 +1,6 @@
 //! States that random calls do not reach.
 
-use leveret::{Broker, Error, Lane, Order, Queue, QueueOptions};
+use leveret::{Broker, Error, Lane, Order, Queue, QueueOptions, Removed};
 
 use crate::reference::{Memory, Unthreaded};
 
@@ -18,12 +18,15 @@ fn counts(queue: &Queue) -> Result<(u64, u64), Error> {
 fn a_stack_passes_unacked_messages_on_more_pages_than_memory_keeps() -> Result<(), Error> {
     let (broker, engine) = open(&Memory::new(0));
     let stack = broker.queue_with("stack", QueueOptions::new().order(Order::lifo()))?;
-    let ids = stack.send_batch(["job"; 400])?;
+    let ids = stack.send_batch(["job"; 600])?;
+    for three in ids.chunks(3) {
+        assert_eq!(stack.cancel(three[0])?, Removed::Found);
+    }
     engine.tidy()?;
     let mut unacked = Vec::new();
-    for pair in ids.rchunks(2) {
+    for three in ids.rchunks(3) {
         let (kept, acked) = (stack.recv()?, stack.recv()?);
-        assert_eq!([acked.id(), kept.id()], pair);
+        assert_eq!([acked.id(), kept.id()], three[1..]);
         acked.ack()?;
         unacked.push(kept);
     }

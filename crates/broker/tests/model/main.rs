@@ -11,7 +11,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use reference::{Driver, Memory, Step, step};
+use reference::call::{Step, step};
+use reference::{Driver, Memory};
 
 /// From an open to a shutdown.
 #[derive(Clone, Debug)]

@@ -7,7 +7,8 @@ use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::faults::{arm_fault, check_is_simulated, crash, pick_sizes};
-use crate::reference::{Driver, Memory, Step, step};
+use crate::reference::call::{Call, Step, Verdict, step};
+use crate::reference::{Driver, Memory};
 
 pub fn run(seed: u64, crashes: u32) {
     let (mut random, mut memory) = (Rng::with_seed(seed), Memory::new(seed));
@@ -38,11 +39,29 @@ fn live(memory: &mut Memory, random: &mut Rng, steps: &[Step]) -> Result<(), Err
     disk.resume();
     let mut driver = Driver::new(memory, broker, is_lazy);
 
-    let (calm, risky) = steps.split_at(random.usize(..=steps.len()));
+    // A fault seldom falls inside the few bytes of a move by chance, so some are aimed at one.
+    let aim = [Some(is_transaction as fn(&Step) -> bool), Some(is_retry), None][random.usize(..3)];
+    let target = aim.and_then(|is_it| steps.iter().rposition(is_it));
+    let (calm, risky) = steps.split_at(target.unwrap_or(random.usize(..=steps.len())));
     calm.iter().for_each(|step| driver.step(step).unwrap());
-    arm_fault(&disk, random, 60);
-    let outcome = risky.iter().try_for_each(|step| driver.step(step));
+    let outcome = if target.is_some() {
+        let sync = Step(Call::Sync, 0);
+        driver.step(&sync).unwrap();
+        arm_fault(&disk, random, 1);
+        [&risky[0], &sync].into_iter().try_for_each(|step| driver.step(step))
+    } else {
+        arm_fault(&disk, random, 60);
+        risky.iter().try_for_each(|step| driver.step(step))
+    };
     let outcome = outcome.and_then(|()| if random.bool() { driver.shutdown() } else { Ok(()) });
     disk.halt();
     outcome
+}
+
+fn is_transaction(step: &Step) -> bool {
+    matches!(&step.0, Call::Transact(sends, acks) if !sends.is_empty() && !acks.is_empty())
+}
+
+fn is_retry(step: &Step) -> bool {
+    matches!(&step.0, Call::Settle(all) if matches!(all[0].1, Verdict::Retry(_) | Verdict::Drop))
 }

@@ -2,7 +2,7 @@
 //! the one against the other. The crash simulator uses them too.
 
 mod admin;
-mod call;
+pub mod call;
 mod catalog;
 mod driver;
 mod history;
@@ -15,6 +15,5 @@ mod streams;
 mod time;
 mod unthreaded;
 
-pub use call::{Step, step};
 pub use driver::{Driver, Memory};
 pub use unthreaded::Unthreaded;
