@@ -208,7 +208,7 @@ impl Stream {
             let end = core.stream_end(id);
             match place {
                 Seek::First => core.offset_at(id, Timestamp(0), &mut offsets),
-                Seek::Last => Some(end - core.counts(id).ready.min(1)),
+                Seek::Last => core.last_offset(id),
                 Seek::Next => Some(end),
                 Seek::Offset(offset) => Some(offset.min(end)),
                 Seek::Time(time) => core.offset_at(id, time.into(), &mut offsets),

@@ -78,7 +78,18 @@ impl Core {
                 _ => offsets.end = middle,
             }
         }
-        match self.store.first_from(id, offsets.start) {
+        let first = self.store.first_from(id, offsets.start);
+        self.offset_or_end(id, first)
+    }
+
+    /// The offset of the newest message. `None` means that a page is being loaded.
+    pub(crate) fn last_offset(&mut self, id: QueueId) -> Option<u64> {
+        let last = self.store.last_before(id, u64::MAX);
+        self.offset_or_end(id, last)
+    }
+
+    fn offset_or_end(&self, id: QueueId, lookup: Lookup) -> Option<u64> {
+        match lookup {
             Lookup::Found(entry) => Some(entry.sequence),
             Lookup::Cold => None,
             Lookup::End => Some(self.stream_end(id)),
