@@ -147,8 +147,7 @@ impl Shared {
         let reason = guard.stopped.get_or_insert(reason).clone();
         guard.core.wake_all();
         let wakers = [guard.core.take_wakers(), mem::take(&mut guard.stop_wakers)].concat();
-        guard.core.retire_pickers();
-        let _retired = guard.core.take_retired_pickers();
+        let _dropped_after_the_lock = guard.core.take_hooks();
         self.end_threads(guard);
         wakers.into_iter().for_each(Waker::wake);
         reason

@@ -6,7 +6,7 @@ use super::Core;
 use super::queue::Queue;
 use crate::definition::Definition;
 use crate::error::Error;
-use crate::hooks::Matchers;
+use crate::hooks::{LanePicker, Matchers};
 use crate::settings::Settings;
 
 impl Core {
@@ -85,10 +85,10 @@ impl Core {
         self.is_shutting_down = true;
     }
 
-    /// Retires every user's closure, since one that holds a handle would keep the broker alive.
-    pub(crate) fn retire_pickers(&mut self) {
-        self.retired_pickers
-            .extend(self.queues.values_mut().filter_map(|queue| queue.picker.take()));
+    /// Gives up all of the users' code, since any that holds a handle would keep the broker alive.
+    pub(crate) fn take_hooks(&mut self) -> (Vec<LanePicker>, Matchers) {
+        let pickers = self.queues.values_mut().filter_map(|queue| queue.picker.take()).collect();
+        (pickers, std::mem::take(&mut self.router.matchers))
     }
 
     /// Records what was delivered, so that only that is flagged after the restart, and closes.
