@@ -2,6 +2,7 @@
 
 use leveret::Broker;
 
+#[doc(hidden)]
 pub fn main() -> Result<(), leveret::Error> {
     let broker = Broker::open("queue-data")?;
     let jobs = broker.queue("jobs")?;

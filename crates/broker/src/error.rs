@@ -58,8 +58,8 @@ pub enum Error {
     /// call fails this way, until the directory is opened again.
     #[error(transparent)]
     Storage(leveret_store::Error),
-    /// The directory has a declaration that no broker wrote. It may be a deque's.
-    #[error("the directory is not a broker's: stored declaration {0} is of an unknown kind")]
+    /// A stored declaration has a good checksum, but is not what a broker would have written.
+    #[error("stored declaration {0} was not written by a broker")]
     MalformedDefinition(u64),
     /// A thread or a temporary directory could not be made.
     #[error("cannot {0}: {1}")]

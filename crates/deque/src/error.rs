@@ -82,15 +82,3 @@ impl From<leveret_log::Error> for Error {
         }
     }
 }
-
-/// Why a [`DurableDeque`](crate::DurableDeque) did not open.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum OpenError {
-    /// The directory is a broker's, or a deque's in a later format. It was not changed.
-    #[error("{} holds Leveret data that is not a deque of this release", .0.display())]
-    NotADeque(PathBuf),
-    /// The directory is locked, unwritable, full of other files, or beyond repair.
-    #[error(transparent)]
-    Storage(#[from] leveret_store::Error),
-}

@@ -37,7 +37,8 @@ mod shared;
 
 pub use deque::{Deque, End};
 pub use durable::DurableDeque;
-pub use error::{Error, OpenError};
+pub use error::Error;
+pub use leveret_store::Error as OpenError;
 pub use leveret_store::{Options, Recovery};
 pub use memory::MemoryDeque;
 pub use panicking::Panicking;

@@ -46,6 +46,16 @@ pub enum Error {
         /// One of the names in it.
         entry: String,
     },
+    /// The directory was created with another [purpose](crate::Options::purpose).
+    #[error("the data directory {} is that of a {}, not a {wanted}", directory.display(), found.escape_debug())]
+    OtherPurpose {
+        /// The directory.
+        directory: PathBuf,
+        /// What it was created for.
+        found: String,
+        /// What it was opened for.
+        wanted: &'static str,
+    },
     /// A later release wrote the directory.
     #[error(
         "the data directory {} has format version {version}, which is newer than this release's \

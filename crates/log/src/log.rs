@@ -59,8 +59,8 @@ impl Log {
         let absolute = std::path::absolute(path).during("find", path)?;
         let directory = Directory { disk: options.disk.clone(), path: absolute };
         let lock = directory.lock()?;
-        let (shared, recovery) = recover(directory.clone(), options.segment_limit_bytes())
-            .map_err(|error| match error {
+        let (shared, recovery) =
+            recover(directory.clone(), &options).map_err(|error| match error {
                 Error::Io { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
                     Error::Unwritable { directory: directory.path, cause }
                 }

@@ -29,6 +29,7 @@ pub(crate) struct Listed {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Manifest {
+    pub purpose: String,
     pub segments: BTreeMap<SegmentId, Listed>,
     /// The user's bytes.
     pub root: Vec<u8>,
@@ -77,6 +78,8 @@ impl Manifest {
     /// One copy, padded to whole sectors.
     fn encode(&self) -> Vec<u8> {
         let mut body = Vec::new();
+        body.put_u32_le(self.purpose.len() as u32);
+        body.put_slice(self.purpose.as_bytes());
         body.put_u32_le(self.segments.len() as u32);
         for (id, listed) in &self.segments {
             body.put_u32_le(id.0);
@@ -95,13 +98,15 @@ impl Manifest {
     }
 
     fn decode(mut body: &[u8]) -> Option<Self> {
+        let purpose_bytes = body.try_get_u32_le().ok()? as usize;
+        let purpose = str::from_utf8(body.split_off(..purpose_bytes)?).ok()?.into();
         let mut segments = BTreeMap::new();
         for _ in 0..body.try_get_u32_le().ok()? {
             let id = SegmentId(body.try_get_u32_le().ok()?);
             let length = body.try_get_u32_le().ok()?;
             segments.insert(id, Listed { length, salt: Salt(body.try_get_u64_le().ok()?) });
         }
-        Some(Self { segments, root: body.to_vec() })
+        Some(Self { purpose, segments, root: body.to_vec() })
     }
 }
 

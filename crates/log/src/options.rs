@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::disk::{Disk, OsDisk};
 
-/// Settings for [`Log::open`](crate::Log::open). Any of them may change between opens.
+/// Settings for [`Log::open`](crate::Log::open). All but the purpose may change between opens.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -17,6 +17,8 @@ pub struct Options {
     /// Whether the log runs its own sync thread, as it does by default. Without it, nothing is
     /// synced and nobody is told until someone calls [`Log::sync_to`](crate::Log::sync_to).
     pub sync_thread: bool,
+    /// What the log is for, in a word. A directory that was created for another purpose is refused.
+    pub purpose: &'static str,
     /// The file system.
     pub disk: Arc<dyn Disk>,
 }
@@ -27,6 +29,7 @@ impl Default for Options {
             segment_bytes: 16 << 20,
             sync_interval: Duration::from_millis(50),
             sync_thread: true,
+            purpose: "log",
             disk: Arc::new(OsDisk),
         }
     }

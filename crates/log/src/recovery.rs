@@ -24,6 +24,7 @@ use crate::directory::{Directory, Listing, MANIFEST};
 use crate::error::{Damage, During, Error};
 use crate::frame::{HEADER_BYTES, Kind, Mark, Salt, split_position};
 use crate::manifest::Manifest;
+use crate::options::Options;
 use crate::position::{Location, Position};
 use crate::segment::{Access, Segment, WINDOW_BYTES};
 use crate::segments::Segments;
@@ -58,11 +59,15 @@ pub struct TornTail {
 /// Recovers the log in `directory`, which the caller has locked.
 pub(crate) fn recover(
     directory: Directory,
-    segment_bytes: usize,
+    options: &Options,
 ) -> Result<(Shared, Recovery), Error> {
-    let mut report = Recovery::default();
+    let (mut report, segment_bytes) = (Recovery::default(), options.segment_limit_bytes());
     let listing = directory.list()?;
-    let manifest = load_or_create(&directory, &listing, &mut report)?;
+    let manifest = load_or_create(&directory, &listing, options.purpose, &mut report)?;
+    if manifest.purpose != options.purpose {
+        let (found, wanted) = (manifest.purpose, options.purpose);
+        return Err(Error::OtherPurpose { directory: directory.path, found, wanted });
+    }
     for (id, listed) in &manifest.segments {
         let file = directory.segment_path(*id);
         let Some(&offset) = listing.segment_lengths.get(id) else {
@@ -100,6 +105,7 @@ pub(crate) fn recover(
 fn load_or_create(
     directory: &Directory,
     listing: &Listing,
+    purpose: &str,
     report: &mut Recovery,
 ) -> Result<Manifest, Error> {
     let foreign =
@@ -121,7 +127,7 @@ fn load_or_create(
                 .disk
                 .sync_ancestors(&directory.path)
                 .during("sync the parents of", &directory.path)?;
-            let manifest = Manifest::default();
+            let manifest = Manifest { purpose: purpose.into(), ..Manifest::default() };
             manifest.save(directory)?;
             report.created = true;
             Ok(manifest)

@@ -1,6 +1,6 @@
 //! Settings for opening a store.
 
-/// Settings for [`Store::open`](crate::Store::open). Any of them may change between opens.
+/// Settings for [`Store::open`](crate::Store::open).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -13,7 +13,9 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { log: leveret_log::Options::default(), page_entries: 1024 }
+        let mut log = leveret_log::Options::default();
+        log.purpose = "store";
+        Self { log, page_entries: 1024 }
     }
 }
 

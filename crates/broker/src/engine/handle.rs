@@ -34,7 +34,11 @@ struct Owner {
 
 impl Engine {
     /// Opens the broker in `directory`, creating both if need be, and says what recovery did.
-    pub fn open(directory: impl AsRef<Path>, options: Options) -> Result<(Self, Recovery), Error> {
+    pub fn open(
+        directory: impl AsRef<Path>,
+        mut options: Options,
+    ) -> Result<(Self, Recovery), Error> {
+        options.store.log.purpose = "broker";
         let (has_threads, max_body_bytes) =
             (options.store.log.sync_thread, options.body_limit_bytes());
         let (store, recovery) = Store::open(directory, options.store)?;

@@ -6,7 +6,6 @@
 //! - A pop reads its item before it removes it, and hands the item over whatever happens next.
 //! - After a failed write, memory may be ahead of the disk, so nothing more is answered.
 
-mod dry_run;
 mod halves;
 mod open;
 mod space;

@@ -1,27 +1,13 @@
-//! Opening a directory, and telling a deque's from a broker's.
-//!
-//! | the store holds | it is | action |
-//! |---|---|---|
-//! | the marker and two queues | a deque | open it |
-//! | no definition, queue or checkpoint | new, or cut short while new | commit the marker and queues |
-//! | anything else | somebody else's | refuse it |
-//!
-//! Opening a store writes to it, so the question is first put to a dry run.
+//! Opening a directory. Both halves are created by one commit, so a store has both or neither.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use leveret_store::{Options, QueueId, Store};
+use leveret_store::{Options, Store};
 
 use super::DurableDeque;
-use super::dry_run::DryRun;
 use super::halves::Halves;
 use super::space::Space;
-use crate::error::OpenError;
-
-/// No definition of a broker's starts with 0xFF, so a broker refuses this one. The last byte is
-/// the version of the deque's layout.
-const MARKER: &[u8] = b"\xffdeque\x01";
+use crate::OpenError;
 
 impl DurableDeque {
     /// Opens the deque in `directory`, creating both if need be.
@@ -41,35 +27,18 @@ impl DurableDeque {
     /// assert!(deque.recovery().created);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn open_with(directory: impl AsRef<Path>, options: Options) -> Result<Self, OpenError> {
-        let directory = directory.as_ref();
-        if options.log.disk.list(directory).is_ok_and(|names| !names.is_empty()) {
-            let mut dry = options.clone();
-            dry.log.disk = Arc::new(DryRun(options.log.disk.clone()));
-            dry.log.sync_thread = false;
-            find_halves(&Store::open(directory, dry)?.0, directory)?;
-        }
-
+    pub fn open_with(directory: impl AsRef<Path>, mut options: Options) -> Result<Self, OpenError> {
+        options.log.purpose = "deque";
         let space = Space::new(options.log.segment_bytes);
         let (mut store, recovery) = Store::open(directory, options)?;
-        let halves = Halves::new(find_halves(&store, directory)?.unwrap_or_else(|| {
-            store.define(MARKER);
-            [store.create_queue(), store.create_queue()]
-        }));
+        let halves = Halves::new(match store.queues()[..] {
+            [front, back] => [front, back],
+            _ => [store.create_queue(), store.create_queue()],
+        });
         let mut deque = Self { reader: store.log().reader(), store, halves, space, recovery };
         deque.commit()?;
         // A crash may have come between a change and the checkpoints that follow it.
         deque.tidy(&[]);
         Ok(deque)
-    }
-}
-
-/// The front and back halves, or `None` if the store is new.
-fn find_halves(store: &Store, directory: &Path) -> Result<Option<[QueueId; 2]>, OpenError> {
-    let definitions: Vec<_> = store.definitions().map(|(_, bytes)| bytes).collect();
-    match (&definitions[..], &store.queues()[..]) {
-        ([MARKER], &[front, back]) => Ok(Some([front, back])),
-        ([], []) if store.log().root().is_empty() => Ok(None),
-        _ => Err(OpenError::NotADeque(directory.into())),
     }
 }
