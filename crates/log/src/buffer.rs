@@ -94,10 +94,8 @@ impl Buffer {
             self.chunks.renew(location.framed_bytes());
         }
         let filling = &mut self.chunks.filling;
-        let start = filling.len();
-        filling.extend_from_slice(&[0; HEADER_BYTES]);
+        filling.extend_from_slice(&self.salt.header(kind, length));
         parts.iter().for_each(|part| filling.extend_from_slice(part));
-        self.salt.seal(location.position, kind, &mut filling[start..]);
         self.advance(location.framed_bytes());
         location
     }

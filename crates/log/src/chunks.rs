@@ -65,15 +65,16 @@ impl Chunks {
     }
 
     /// Makes a piece of the records being filled, which end at `end`.
+    ///
+    /// Their checksums are computed here, in a row, because reading each record straight after
+    /// writing it stalls the processor.
     pub fn cut(&mut self, end: Position, salt: Salt) {
         if !self.filling.is_empty() {
+            let start = Position(end.0 - self.filling.len() as u64);
+            salt.seal(start, &mut self.filling);
             let bytes = self.filling.split().freeze();
             self.piece_bytes += bytes.len();
-            self.pieces.push_back(Piece {
-                start: Position(end.0 - bytes.len() as u64),
-                salt,
-                bytes,
-            });
+            self.pieces.push_back(Piece { start, salt, bytes });
         }
     }
 

@@ -49,14 +49,24 @@ impl Salt {
         hasher.finalize().to_le_bytes()
     }
 
-    /// Fills in the header of `frame`, whose payload is in place.
+    /// A header that lacks only its checksum.
     #[inline]
-    pub fn seal(self, position: Position, kind: Kind, frame: &mut [u8]) {
-        let word = (kind as u32) << LENGTH_BITS | (frame.len() - HEADER_BYTES) as u32;
-        frame[4..8].copy_from_slice(&self.marker());
-        frame[8..12].copy_from_slice(&word.to_le_bytes());
-        let checksum = self.checksum(position, frame);
-        frame[..4].copy_from_slice(&checksum);
+    pub fn header(self, kind: Kind, payload_bytes: usize) -> [u8; HEADER_BYTES] {
+        let word = (kind as u32) << LENGTH_BITS | payload_bytes as u32;
+        let mut header = [0; HEADER_BYTES];
+        header[4..8].copy_from_slice(&self.marker());
+        header[8..].copy_from_slice(&word.to_le_bytes());
+        header
+    }
+
+    /// Fills in the checksums of `frames`, which follow one another from `position` on.
+    pub fn seal(self, mut position: Position, mut frames: &mut [u8]) {
+        while let Some((_, length)) = self.peek(frames) {
+            let frame = frames.split_off_mut(..length).expect("the frames are whole");
+            let checksum = self.checksum(position, frame);
+            frame[..4].copy_from_slice(&checksum);
+            position = position.plus(length);
+        }
     }
 
     /// What the header at the start of `bytes` claims: a kind and a framed length.
@@ -101,7 +111,8 @@ impl Mark {
         let mut frame = [0; Self::FRAMED_BYTES];
         frame[HEADER_BYTES..][..8].copy_from_slice(&self.synced.0.to_le_bytes());
         frame[HEADER_BYTES + 8..].copy_from_slice(&self.batch_end.0.to_le_bytes());
-        salt.seal(position, Kind::Mark, &mut frame);
+        frame[..HEADER_BYTES].copy_from_slice(&salt.header(Kind::Mark, 16));
+        salt.seal(position, &mut frame);
         frame
     }
 

@@ -23,6 +23,8 @@ static ZEROS: [u8; SECTOR_BYTES] = [0; SECTOR_BYTES];
 
 pub(crate) struct Writer {
     segment: Option<Arc<Segment>>,
+    /// How much of its file has blocks, and how long that file is.
+    filled_bytes: usize,
     file_bytes: usize,
     segment_bytes: usize,
     written: Position,
@@ -36,6 +38,7 @@ impl Writer {
     pub fn new(segment: Option<Arc<Segment>>, tail: Position, segment_bytes: usize) -> Self {
         Self {
             segment,
+            filled_bytes: tail.offset() as usize,
             file_bytes: tail.offset() as usize,
             segment_bytes,
             written: tail,
@@ -60,6 +63,8 @@ impl Writer {
         self.pieces.clear();
         if flush_bytes < SMALL_FLUSH_BYTES {
             self.write_ahead();
+        } else {
+            self.lengthen();
         }
         buffer.lock().release(end);
         self.sync()?;
@@ -73,6 +78,7 @@ impl Writer {
                 self.sync()?;
                 let segment = segments.add(batch.start.segment(), batch.salt, self.synced)?;
                 self.file_bytes = segment.file_bytes()? as usize;
+                self.filled_bytes = self.file_bytes;
                 self.segment.insert(segment)
             }
         };
@@ -87,22 +93,28 @@ impl Writer {
         Ok(())
     }
 
+    /// Gives the file its full length, as a hole, so that later syncs have no length to commit.
+    fn lengthen(&mut self) {
+        let length = self.file_bytes.max(self.filled_bytes).max(self.written.offset() as usize);
+        if let Some(segment) = self.segment.as_ref().filter(|_| length < self.segment_bytes) {
+            // This is only a speed-up, so a failure is no reason to stop.
+            let _ = segment.set_file_bytes(self.segment_bytes);
+            self.file_bytes = self.segment_bytes;
+        }
+    }
+
     fn write_ahead(&mut self) {
         let end = self.written.offset() as usize;
-        let Some(segment) = self.segment.as_ref().filter(|_| end > self.file_bytes) else { return };
+        let Some(segment) = self.segment.as_ref().filter(|_| end > self.filled_bytes) else {
+            return;
+        };
         let ahead = end.clamp(MIN_AHEAD_BYTES, MAX_AHEAD_BYTES);
         let target = (end + ahead).next_multiple_of(SECTOR_BYTES).min(self.segment_bytes);
-        // Page by page: one large write would make one large folio, and every later sync would
-        // pay for walking all of it.
-        self.file_bytes = end;
-        while self.file_bytes < target {
-            let zeros = &ZEROS[self.file_bytes % SECTOR_BYTES..];
-            // This is only a speed-up, so a disk that is too full for it is no reason to stop.
-            if segment.write(&mut [IoSlice::new(zeros)], self.file_bytes).is_err() {
-                return;
-            }
-            self.file_bytes += zeros.len();
-        }
+        let pieces =
+            (end..target).step_by(SECTOR_BYTES).map(|at| &ZEROS[..SECTOR_BYTES.min(target - at)]);
+        // This is only a speed-up, so a disk that is too full for it is no reason to stop.
+        let _ = segment.write(&mut pieces.map(IoSlice::new).collect::<Vec<_>>(), end);
+        self.filled_bytes = target;
     }
 
     fn sync(&mut self) -> Result<(), Error> {

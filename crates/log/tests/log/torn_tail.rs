@@ -1,5 +1,6 @@
 //! Above every mark a bad record is a torn tail. Below one it is damage.
 
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -48,7 +49,8 @@ fn a_large_batch_writes_nothing_ahead() {
         end = log.append(&payload(0, 200_000)).unwrap().end();
         log.sync().unwrap();
     }
-    assert_eq!(fs::metadata(segment_path(directory.path(), end)).unwrap().len(), offset(end));
+    let blocks = fs::metadata(segment_path(directory.path(), end)).unwrap().blocks();
+    assert!(blocks * 512 < offset(end) + (128 << 10));
 }
 
 #[test]
