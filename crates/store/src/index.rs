@@ -206,6 +206,7 @@ impl Index {
                     continue;
                 }
             } else {
+                ledger.timers.forget_fired(self.id, part.clone());
                 self.unswept.insert_range(part);
                 ledger.unswept_queues.insert(self.id);
             }

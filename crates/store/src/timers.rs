@@ -8,6 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::ops::Range;
 
 use leveret_log::Log;
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,7 @@ pub(crate) struct SavedTimers {
 #[derive(Default)]
 pub(crate) struct Timers {
     near: BTreeSet<Timer>,
-    fired: BTreeSet<Timer>,
+    fired: BTreeMap<(QueueId, u64), Timer>,
     pages: BTreeSet<TimerPage>,
     changed_pages: BTreeMap<TimerPage, bool>,
     paged_count: u64,
@@ -70,11 +71,18 @@ impl Timers {
     pub fn remove(&mut self, timer: Timer) {
         self.live_count = self.live_count.saturating_sub(1);
         self.near.remove(&timer);
-        self.fired.remove(&timer);
+        self.fired.remove(&(timer.queue, timer.entry.sequence));
     }
 
     pub fn rearm(&mut self, timer: Timer) {
-        self.near.extend(self.fired.take(&timer));
+        self.near.extend(self.fired.remove(&(timer.queue, timer.entry.sequence)));
+    }
+
+    /// Forgets the fired timers of settled messages, whose release has to wait for a sweep.
+    pub fn forget_fired(&mut self, queue: QueueId, sequences: Range<u64>) {
+        self.fired
+            .extract_if((queue, sequences.start)..(queue, sequences.end), |_, _| true)
+            .for_each(drop);
     }
 
     pub fn near_count(&self) -> usize {
@@ -100,7 +108,7 @@ impl Timers {
     ) -> Option<Timer> {
         while self.near.first()?.key() < (time, queue, 0) && self.wanted_page().is_none() {
             if let Some(timer) = self.near.pop_first().filter(&is_live) {
-                self.fired.insert(timer);
+                self.fired.insert((timer.queue, timer.entry.sequence), timer);
                 return Some(timer);
             }
         }
@@ -171,7 +179,7 @@ impl Timers {
             true => self.pages.iter().map(|page| (*page, true)).collect(),
             false => changed.into_iter().collect(),
         };
-        let in_memory = encode_timers(self.fired.iter().chain(&self.near));
+        let in_memory = encode_timers(self.fired.values().chain(&self.near));
         SavedTimers { live_count: self.live_count, in_memory, pages }
     }
 

@@ -103,3 +103,19 @@ fn a_dead_segment_goes_at_the_second_checkpoint() {
         (vec![segments[0], segments[3]], false)
     );
 }
+
+#[test]
+fn a_fired_timer_is_forgotten_once_settled_even_if_its_page_is_on_the_disk() {
+    let mut store = open();
+    let queue = store.create_queue();
+    (0..5000).for_each(|number| _ = send(&mut store, queue, b"", Timestamp(9000 - number)));
+    checkpoint(&mut store);
+    while store.next_timer() != Timestamp::NEVER {
+        run_loads(&mut store);
+        if let Some((_, entry)) = store.fire_timer((Timestamp(9000), queue)) {
+            store.settle(queue, entry.sequence..entry.sequence + 1);
+        }
+    }
+    assert_eq!(store.message_count(queue), 1);
+    assert!(checkpoint_bytes(&mut store) < 500);
+}
