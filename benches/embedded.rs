@@ -60,7 +60,11 @@ fn main() -> anyhow::Result<()> {
     let mut report = Report::new(&workloads, &subjects);
     for round in 1..=options.rounds {
         for &workload in &workloads {
-            for &name in subjects.iter().filter(|name| name.can_run(workload)) {
+            // Whoever runs first pays for fresh page-cache memory, so that place moves on.
+            let mut order: Vec<_> = subjects.iter().filter(|name| name.can_run(workload)).collect();
+            let first = usize::from(round) % order.len().max(1);
+            order.rotate_left(first);
+            for &name in order {
                 let figure = bench
                     .run(name, Plan { workload, record_bytes: options.size })
                     .with_context(|| format!("{name} failed {workload} in round {round}"))?;
