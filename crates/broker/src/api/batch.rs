@@ -5,7 +5,6 @@ use std::vec;
 
 use super::delivery::Delivery;
 use super::receipt::Receipt;
-use crate::engine::Outcome;
 use crate::error::Error;
 
 /// Some deliveries. Ack them all in one step, or take them out to settle each on its own.
@@ -39,16 +38,10 @@ impl Batch {
             return Ok(None);
         };
         self.0.iter().try_for_each(|delivery| broker.check_same(&delivery.claim.broker))?;
+        let acks: Vec<_> = self.0.iter().map(|it| (it.claim.session, it.claim.tag)).collect();
         let (_, commit) = broker.trip(|core| {
-            let claims = self.0.iter_mut().map(|delivery| &mut delivery.claim);
-            let outcomes = claims.map(|claim| {
-                claim.on_drop = None;
-                core.settle(claim.session, claim.tag, false, Outcome::Ack)
-            });
-            outcomes
-                .filter_map(Result::err)
-                .reduce(|first, _| first)
-                .map_or(Ok(()), |it| Err(it.into()))
+            self.0.iter_mut().for_each(|delivery| delivery.claim.on_drop = None);
+            Ok(core.ack_each(&acks)?)
         })?;
         Ok(Some(broker.receipt((), commit.all)))
     }

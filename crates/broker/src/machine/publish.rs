@@ -5,7 +5,6 @@ use std::ops::Range;
 use leveret_log::Position;
 use leveret_store::{Note, Timestamp};
 
-use super::sessions::Outcome;
 use super::{Core, SessionId};
 use crate::death::Origin;
 use crate::error::Refusal;
@@ -66,7 +65,7 @@ impl Core {
         }
         self.router.plan.clear();
         self.router.plan.shrink_to(4096);
-        acks.iter().try_for_each(|(session, tag)| self.settle(*session, *tag, false, Outcome::Ack))
+        self.ack_each(acks)
     }
 
     /// Adds a message to the queues in its part of the plan.

@@ -89,6 +89,25 @@ impl Core {
         if !self.sessions[id].unacked.take(tag, multiple, &mut self.settling) {
             return Err(Refusal::UnknownDeliveryTag(tag));
         }
+        self.settle_taken(id, outcome);
+        Ok(())
+    }
+
+    /// Acks each of these deliveries that is unacked, and fails if any is not.
+    pub(crate) fn ack_each(&mut self, deliveries: &[(SessionId, u64)]) -> Result<(), Refusal> {
+        let mut unknown = None;
+        for run in deliveries.chunk_by(|a, b| a.0 == b.0) {
+            let unacked = &mut self.sessions[run[0].0].unacked;
+            let missed =
+                run.iter().filter(|(_, tag)| !unacked.take(*tag, false, &mut self.settling));
+            unknown = missed.fold(unknown, |first, (_, tag)| first.or(Some(*tag)));
+            self.settle_taken(run[0].0, Outcome::Ack);
+        }
+        unknown.map_or(Ok(()), |tag| Err(Refusal::UnknownDeliveryTag(tag)))
+    }
+
+    #[inline]
+    fn settle_taken(&mut self, id: SessionId, outcome: Outcome) {
         let mut taken = mem::take(&mut self.settling);
         for run in taken.chunk_by(|a, b| a.1.consumer == b.1.consumer) {
             if let Some(consumer) = run[0].1.consumer {
@@ -114,7 +133,6 @@ impl Core {
         }
         taken.shrink_to(4096);
         self.settling = taken;
-        Ok(())
     }
 
     pub(super) fn is_unacked(&self, id: SessionId, tag: u64) -> bool {
