@@ -53,26 +53,13 @@ impl Connection {
                 (no_wait, Method::ExchangeDeleteOk)
             }
             Method::ExchangeBind { destination, source, routing_key, no_wait, arguments } => {
-                core.bind(
-                    client,
-                    &binding(
-                        source,
-                        Resource::Exchange(name(destination)?),
-                        routing_key,
-                        arguments,
-                    )?,
-                )?;
+                core.bind(client, &exchange_binding(destination, source, routing_key, arguments)?)?;
                 (no_wait, Method::ExchangeBindOk)
             }
             Method::ExchangeUnbind { destination, source, routing_key, no_wait, arguments } => {
                 core.unbind(
                     client,
-                    &binding(
-                        source,
-                        Resource::Exchange(name(destination)?),
-                        routing_key,
-                        arguments,
-                    )?,
+                    &exchange_binding(destination, source, routing_key, arguments)?,
                 )?;
                 (no_wait, Method::ExchangeUnbindOk)
             }
@@ -151,6 +138,15 @@ impl Connection {
         let key = if queue.is_empty() && key.is_empty() { name.as_bytes() } else { key };
         binding(exchange, Resource::Queue(name.clone()), key, arguments)
     }
+}
+
+fn exchange_binding(
+    destination: &[u8],
+    source: &[u8],
+    key: &[u8],
+    arguments: TableView<'_>,
+) -> Result<Binding, Exception> {
+    binding(source, Resource::Exchange(name(destination)?), key, arguments)
 }
 
 fn binding(
