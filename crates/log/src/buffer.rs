@@ -146,7 +146,8 @@ impl Buffer {
         }
     }
 
-    fn leave_sector(&mut self) {
+    /// Pads the log to the next sector, and writes every echo that is owed there.
+    pub fn leave_sector(&mut self) {
         if self.batch_start.is_none() {
             self.open_batch();
         }
@@ -156,11 +157,8 @@ impl Buffer {
         self.echo_ready();
     }
 
-    /// Appends a mark in a fresh sector, so that one fault cannot take both the newest records
-    /// and the proof that they were synced.
+    /// Appends a mark on its own, to prove that all before it was synced.
     pub fn rest(&mut self) {
-        self.leave_sector();
-        self.close_batch();
         self.open_batch();
         self.is_at_rest = true;
     }

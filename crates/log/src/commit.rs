@@ -89,7 +89,7 @@ impl Shared {
             MutexGuard::unlocked(&mut turn, || writer.flush(&self.buffer, &self.segments));
         let outcome = outcome
             .map(|durable| self.durable.store(durable.0, Ordering::Release))
-            .map_err(|error| self.note_failure(error));
+            .map_err(|error| self.fail(error));
         turn.writer = Some(writer);
         self.tell_waiters(turn);
         outcome
@@ -123,23 +123,21 @@ impl Shared {
         }
     }
 
-    fn note_failure(&self, cause: Error) -> Error {
+    /// Stops the log for good because of `cause`, and returns the error that callers will get.
+    pub fn fail(&self, cause: Error) -> Error {
         self.stopped.get_or_init(|| Error::Failed(Arc::new(cause))).clone()
     }
 
-    /// Stops the log for good because of `cause`, and returns the error that callers will get.
-    pub fn fail(&self, cause: Error) -> Error {
-        let error = self.note_failure(cause);
-        self.tell_waiters(self.turn.lock());
-        error
-    }
-
-    /// Refuses all further work, once any flush that is under way has ended.
+    /// Refuses all further work, once any flush that is under way has ended. Call it once.
     pub fn stop(&self) {
         let mut turn = self.turn.lock();
-        self.flushed.wait_while(&mut turn, |turn| turn.writer.is_none() && self.check().is_ok());
+        self.flushed.wait_while(&mut turn, |turn| turn.writer.is_none());
         self.stopped.get_or_init(|| Error::Closed);
         turn.writer = None;
-        self.tell_waiters(turn);
+    }
+
+    /// Tells those who still wait that the log has stopped. They may call it, so hold no lock.
+    pub fn dismiss_waiters(&self) {
+        self.tell_waiters(self.turn.lock());
     }
 }

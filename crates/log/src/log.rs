@@ -116,7 +116,8 @@ impl Log {
         let waited_bytes = buffer.waiting_bytes();
         let appended = append(&mut buffer);
         let is_due = (waited_bytes + 1..=buffer.waiting_bytes()).contains(&EAGER_SYNC_BYTES);
-        let (was_at_rest, tail) = (mem::take(&mut buffer.is_at_rest), buffer.tail);
+        let has_grown = buffer.waiting_bytes() > waited_bytes;
+        let (was_at_rest, tail) = (has_grown && mem::take(&mut buffer.is_at_rest), buffer.tail);
         drop(buffer);
         if was_at_rest {
             self.shared.syncer.activate();
@@ -217,7 +218,8 @@ impl Log {
     ///
     /// A retired segment's file is reused or deleted. The newest segment is never retired.
     pub fn checkpoint(&self, root: &[u8], retire: &[SegmentId]) -> Result<(), Error> {
-        self.change_directory(|shared| publish(shared, Some(root), retire))
+        let synced = sync_with_echoes(&self.shared)?;
+        self.change_directory(|shared| shared.segments.publish(synced, Some(root), retire))
     }
 
     /// Deletes all but `keep` of the retired files that wait to be reused.
@@ -240,9 +242,11 @@ impl Log {
         &self,
         change: impl FnOnce(&Shared) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let _lock = self.owner.lock.lock();
+        let lock = self.owner.lock.lock();
         self.check()?;
-        change(&self.shared).map_err(|cause| self.shared.fail(cause))
+        let outcome = change(&self.shared).map_err(|cause| self.shared.fail(cause));
+        drop(lock);
+        outcome.inspect_err(|_| self.shared.dismiss_waiters())
     }
 
     /// Syncs and closes the log for every handle, and unlocks the directory.
@@ -255,13 +259,14 @@ fn check_length(length: usize) -> Result<(), Error> {
     if length > MAX_RECORD_BYTES { Err(Error::TooLarge(length)) } else { Ok(()) }
 }
 
-fn publish(shared: &Shared, root: Option<&[u8]>, retire: &[SegmentId]) -> Result<(), Error> {
+/// A sync may run users' callbacks, so this is never called while the directory's lock is held.
+fn sync_with_echoes(shared: &Shared) -> Result<Position, Error> {
+    shared.check()?;
     let mut buffer = shared.buffer.lock();
     buffer.echo_all();
     let tail = buffer.tail;
     drop(buffer);
-    shared.sync_to(tail)?;
-    shared.segments.publish(tail, root, retire)
+    shared.sync_to(tail).map(|()| tail)
 }
 
 impl Owner {
@@ -274,15 +279,19 @@ impl Owner {
             // If it failed, so does the check below.
             let _ = thread.join();
         }
+        let synced = sync_with_echoes(shared);
         let mut lock = self.lock.lock();
         if lock.is_none() {
             return Ok(());
         }
-        let outcome = shared.check().and_then(|()| publish(shared, None, &[]));
+        let outcome =
+            shared.check().and(synced).and_then(|it| shared.segments.publish(it, None, &[]));
         let outcome = outcome.and_then(|()| shared.segments.trim_spares(0));
         shared.stop();
         shared.segments.close();
         *lock = None;
+        drop(lock);
+        shared.dismiss_waiters();
         outcome
     }
 }

@@ -87,19 +87,31 @@ pub(crate) fn recover(
     unlisted.into_keys().try_for_each(|id| segments.remove(id))?;
 
     let (mut tail, mut segment, mut unechoed) = (Position::START, None, VecDeque::new());
+    let mut survey = None;
     if let Some(marked) = newest {
         let newest = segment.insert(segments.open(marked)?);
-        let survey = Survey::of(newest, marked.offset() as usize)?;
-        tail = survey.mend(newest, &segments.directory, &mut report)?;
-        unechoed = survey.unechoed(newest)?;
+        let found = survey.insert(Survey::of(newest, marked.offset() as usize)?);
+        report.damage.extend(found.damage.iter().map(|gap| newest.damage(gap.clone())));
+        tail = newest.position(found.synced);
     }
     if !report.damage.is_empty() {
-        // This mends the manifest's copies, and stands in for any mark that was cut off.
+        // This mends the manifest's copies, and stands in for any mark that is about to be cut off.
         segments.publish(tail, None, &[])?;
     }
+    if let Some((segment, survey)) = segment.as_ref().zip(survey) {
+        tail = survey.mend(segment, &segments.directory, &mut report)?;
+        unechoed = survey.unechoed(segment)?;
+    }
     let salt = segment.as_ref().map_or(Salt(0), |segment| segment.salt);
-    let buffer = Buffer::new(tail, salt, unechoed, segment_bytes, disk);
-    Ok((Shared::new(buffer, segments, Writer::new(segment, tail, segment_bytes)), report))
+    let mut buffer = Buffer::new(tail, salt, unechoed, segment_bytes, disk);
+    // What a crash left is marked as soon as the log is idle, even if nothing is appended.
+    let is_unmarked = newest.is_some_and(|marked| marked < tail);
+    buffer.is_at_rest = !is_unmarked;
+    let shared = Shared::new(buffer, segments, Writer::new(segment, tail, segment_bytes));
+    if is_unmarked {
+        shared.syncer.activate();
+    }
+    Ok((shared, report))
 }
 
 fn load_or_create(
@@ -196,7 +208,6 @@ impl Survey {
         directory: &Directory,
         report: &mut Recovery,
     ) -> Result<Position, Error> {
-        report.damage.extend(self.damage.iter().map(|gap| segment.damage(gap.clone())));
         let end = segment.position(self.valid_end);
         if self.written_end > self.valid_end {
             let torn = self.valid_end..self.written_end;

@@ -107,6 +107,11 @@ impl Scan {
             }
             self.resume = Position::new(SegmentId(id.0 + 1), 0);
         }
-        Ok(false)
+        // A closed log lists no segments, which must not pass for the end.
+        self.log
+            .segments
+            .first_from(SegmentId(0))
+            .map_or(self.log.check(), |_| Ok(()))
+            .map(|()| false)
     }
 }

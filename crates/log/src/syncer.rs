@@ -62,16 +62,31 @@ impl Syncer {
                 }
                 Some(_) => {
                     next_tick = None;
-                    let mut buffer = log.buffer.lock();
-                    if buffer.tail == tail_at_last_tick && buffer.tail <= log.durable() {
-                        buffer.rest();
-                        orders.is_active = false;
+                    let tail = log.buffer.lock().tail;
+                    if tail == tail_at_last_tick && tail <= log.durable() {
+                        rest(log, &mut orders)?;
                     }
-                    tail_at_last_tick = buffer.tail;
-                    orders.sync_to = buffer.tail;
+                    tail_at_last_tick = log.buffer.lock().tail;
+                    orders.sync_to = tail_at_last_tick;
                 }
             }
         }
         Ok(())
     }
+}
+
+/// Marks an idle log from a fresh sector, so that one fault cannot take both the newest records and
+/// the proof that they were synced. The echoes are synced first, so that the mark covers them too.
+fn rest(log: &Shared, orders: &mut MutexGuard<'_, Orders>) -> Result<(), Error> {
+    let mut buffer = log.buffer.lock();
+    buffer.leave_sector();
+    let padded = buffer.tail;
+    drop(buffer);
+    MutexGuard::unlocked(orders, || log.sync_to(padded))?;
+    let mut buffer = log.buffer.lock();
+    if buffer.tail == padded {
+        buffer.rest();
+        orders.is_active = false;
+    }
+    Ok(())
 }

@@ -66,8 +66,8 @@ impl Writer {
         } else {
             self.lengthen();
         }
-        buffer.lock().release(end);
         self.sync()?;
+        buffer.lock().release(end);
         Ok(end)
     }
 
@@ -88,7 +88,6 @@ impl Writer {
         let parts = iter::once(&mark[..]).chain(pieces.map(|piece| &*piece.bytes));
         let mut parts: Vec<_> = parts.map(IoSlice::new).collect();
         segment.write(&mut parts, batch.start.offset() as usize)?;
-        segment.finish(batch.end.offset());
         self.written = batch.end;
         Ok(())
     }
@@ -120,6 +119,8 @@ impl Writer {
     fn sync(&mut self) -> Result<(), Error> {
         if let Some(segment) = self.segment.as_ref().filter(|_| self.synced < self.written) {
             segment.sync()?;
+            // Not sooner: after a failed sync the kernel may drop those pages from under a map.
+            segment.finish(self.written.offset());
             self.synced = self.written;
         }
         Ok(())

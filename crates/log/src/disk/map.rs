@@ -1,7 +1,7 @@
 //! Read-only maps of segment files. All of the project's `unsafe` is here.
 //!
 //! A slice of a map is sound while its bytes exist and do not change:
-//! - It covers finished records only, never the part of the file that is still being written.
+//! - It covers synced records only, never the part of the file that is still being written.
 //! - The log only appends, and cuts a file only above its last valid record.
 //! - A mapped file may be unlinked but is never reused: the handle that made the map holds a shared
 //!   lock on the file, which even a log opened later can see.

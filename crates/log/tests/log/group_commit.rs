@@ -87,3 +87,27 @@ fn an_oversized_record_is_refused() {
     assert!(matches!(log.append_parts(Protection::Plain, &parts), Err(Error::TooLarge(_))));
     assert_eq!(log.tail(), Position::START);
 }
+
+#[test]
+fn a_callback_may_close_the_log_during_a_checkpoint_or_a_close() {
+    for is_checkpoint in [true, false] {
+        let directory = tempfile::tempdir().unwrap();
+        let (log, _) = Log::open(&directory, manual(4096)).unwrap();
+        let same = log.clone();
+        log.on_durable(log.append(b"x").unwrap().end(), move |_| same.close().unwrap());
+        let outcome = if is_checkpoint { log.checkpoint(b"", &[]) } else { log.close() };
+        assert_eq!(outcome.is_err(), is_checkpoint);
+        assert!(matches!(log.scan(Position::START).next_record(), Err(Error::Closed)));
+    }
+}
+
+#[test]
+fn an_empty_batch_starts_no_segment() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut options = Options::default();
+    options.sync_interval = std::time::Duration::ZERO;
+    let (log, _) = Log::open(&directory, options).unwrap();
+    log.append_batch::<&[u8]>(&[]).unwrap();
+    thread::sleep(std::time::Duration::from_millis(20));
+    assert_eq!(log.append(b"first").unwrap().position.segment().0, 1);
+}

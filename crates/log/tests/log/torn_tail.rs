@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 use std::{fs, thread};
 
-use leveret_log::{Log, Options};
+use leveret_log::{Log, Options, Protection};
 
 use crate::support::*;
 
@@ -53,18 +53,41 @@ fn a_large_batch_writes_nothing_ahead() {
     assert!(blocks * 512 < offset(end) + (128 << 10));
 }
 
-#[test]
-fn going_idle_marks_the_last_batch_from_another_sector() {
-    let directory = tempfile::tempdir().unwrap();
-    let (log, _) = Log::open(&directory, Options::default()).unwrap();
-    let location = log.append(b"nobody waits for this").unwrap();
-    while offset(log.durable()) <= 4096 {
+/// The directory as `kill -9` would leave it once a lone mark stands in the second sector.
+fn snapshot_at_rest(
+    log: &Log,
+    directory: &tempfile::TempDir,
+    echo_bytes: u64,
+) -> tempfile::TempDir {
+    while offset(log.durable()) <= 4096 + echo_bytes {
         thread::sleep(Duration::from_millis(5));
     }
-    let killed = snapshot(directory.path());
+    snapshot(directory.path())
+}
+
+#[test]
+fn going_idle_marks_the_last_batch_and_its_echoes_from_another_sector() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, Options::default()).unwrap();
+    let location = log.append_parts(Protection::Mirrored, &[b"control"]).unwrap();
+    let killed = snapshot_at_rest(&log, &directory, 27);
     overwrite(&segment_path(killed.path(), location.position), 0, &[0; 4096]);
-    let (_, recovery) = Log::open(&killed, manual(1 << 20)).unwrap();
-    assert_eq!((recovery.damage[0].offset, recovery.damage[0].length), (0, offset(location.end())));
+    let (log, recovery) = Log::open(&killed, manual(1 << 20)).unwrap();
+    assert_eq!((recovery.damage[0].offset, recovery.damage[0].length), (0, 4096));
+    assert_eq!(log.reader().read(location).unwrap(), b"control"[..]);
+}
+
+#[test]
+fn what_a_crash_left_is_marked_without_a_further_append() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, _) = Log::open(&directory, manual(1 << 20)).unwrap();
+    let location = log.append(b"last").unwrap();
+    log.sync().unwrap();
+    let killed = snapshot(directory.path());
+    let killed_again =
+        snapshot_at_rest(&Log::open(&killed, Options::default()).unwrap().0, &killed, 0);
+    overwrite(&segment_path(killed_again.path(), location.position), 0, &[0; 4096]);
+    assert_eq!(Log::open(&killed_again, manual(1 << 20)).unwrap().1.damage.len(), 1);
 }
 
 #[test]
