@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::fields::Table;
 use crate::routing::ExchangeKind;
 
+/// Only the broker may give a queue or an exchange a name that starts with this.
+pub const RESERVED_PREFIX: &str = "amq.";
+
 /// The argument that names a custom exchange's matcher.
 pub(crate) const MATCHER: &str = "x-matcher";
 

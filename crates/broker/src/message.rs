@@ -1,5 +1,6 @@
 //! A message as it is published and as the log holds it.
 
+use std::cmp;
 use std::time::{Duration, SystemTime};
 
 use leveret_log::Location;
@@ -99,10 +100,7 @@ impl<'a> Publication<'a> {
     /// Checks `message`.
     #[inline]
     pub fn new(message: MessageView<'a>) -> Result<Self, Refusal> {
-        let longest = message.exchange.len().max(message.routing_key.len());
-        if longest > SHORT_STRING_BYTES_MAX {
-            return Err(Refusal::NameTooLong(longest));
-        }
+        check_length(cmp::max_by_key(message.exchange, message.routing_key, |name| name.len()))?;
         let properties =
             Properties::parse(message.properties).map_err(Refusal::MalformedProperties)?;
         let ttl = properties.expiration.map(parse_expiration).transpose()?;
@@ -121,6 +119,13 @@ impl<'a> Publication<'a> {
     pub fn message(&self) -> &MessageView<'a> {
         &self.message
     }
+}
+
+/// Refuses a name or a key that the wire and the log could not hold.
+#[inline]
+pub(crate) fn check_length(name: impl AsRef<[u8]>) -> Result<(), Refusal> {
+    let length = name.as_ref().len();
+    if length > SHORT_STRING_BYTES_MAX { Err(Refusal::NameTooLong(length)) } else { Ok(()) }
 }
 
 fn parse_expiration(text: &[u8]) -> Result<Duration, Refusal> {

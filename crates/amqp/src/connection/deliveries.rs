@@ -59,8 +59,7 @@ pub struct Records(Result<Vec<Option<Bytes>>, leveret::Error>);
 impl ColdRead {
     /// Reads them. This blocks.
     pub fn run(self) -> Records {
-        let mut reader = self.engine.log().reader();
-        Records(self.locations.iter().map(|it| self.engine.read(&mut reader, *it)).collect())
+        Records(self.engine.read_all(self.locations.into_iter()))
     }
 }
 

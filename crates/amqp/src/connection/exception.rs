@@ -3,10 +3,9 @@
 use std::fmt::Display;
 
 use leveret::Refusal;
+use leveret::fields::SHORT_STRING_BYTES_MAX;
 
 use crate::codec::{FrameError, Method, MethodError, MethodId, ReplyCode};
-
-const TEXT_BYTES_MAX: usize = 255;
 
 #[derive(Debug)]
 pub(super) struct Exception {
@@ -19,8 +18,8 @@ impl Exception {
     #[cold]
     pub fn new(code: ReplyCode, detail: impl Display) -> Self {
         let mut text = format!("{} - {detail}", code.name());
-        if text.len() > TEXT_BYTES_MAX {
-            text.truncate(text.floor_char_boundary(TEXT_BYTES_MAX - 3));
+        if text.len() > SHORT_STRING_BYTES_MAX {
+            text.truncate(text.floor_char_boundary(SHORT_STRING_BYTES_MAX - 3));
             text.push_str("...");
         }
         Self { code, text, method: MethodId::default() }

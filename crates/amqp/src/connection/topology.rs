@@ -1,6 +1,6 @@
 //! The methods of the exchange and queue classes.
 
-use leveret::engine::{Binding, Core, DeleteIf, ExchangeSpec, QueueSpec};
+use leveret::engine::{Binding, Core, DeleteIf, ExchangeSpec, QueueSpec, RESERVED_PREFIX};
 use leveret::fields::TableView;
 use leveret::{Refusal, Resource};
 
@@ -166,7 +166,9 @@ fn binding(
 fn new_queue_name(requested: &[u8]) -> Result<String, Exception> {
     match name(requested)? {
         name if name.is_empty() => Ok(names::generate("amq.gen-")),
-        name if name.starts_with("amq.") => Err(Refusal::ReservedName("queue", name).into()),
+        name if name.starts_with(RESERVED_PREFIX) => {
+            Err(Refusal::ReservedName("queue", name).into())
+        }
         name => Ok(name),
     }
 }

@@ -38,6 +38,15 @@ impl Broker {
     }
 
     /// Like [`Self::sync`].
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), leveret::Error> {
+    /// let broker = leveret::Broker::temporary()?;
+    /// let receipt = broker.queue("jobs")?.send_pipelined("job")?;
+    /// broker.sync_async().await?;
+    /// assert!(receipt.is_done());
+    /// # Ok(()) }
+    /// ```
     pub async fn sync_async(&self) -> Result<(), Error> {
         let (_, commit) = self.trip(|_| Ok(()))?;
         self.receipt((), commit.all).await
@@ -61,7 +70,7 @@ impl Broker {
         if let Some(read) = records.iter().map(|it| reader.try_share(*it).map(Some)).collect() {
             return Ok(read);
         }
-        self.off_runtime(|engine| received::read(engine, records.into_iter())).await
+        self.off_runtime(|engine| engine.read_all(records.into_iter())).await
     }
 
     /// Runs work that may wait for the disk on a blocking thread.

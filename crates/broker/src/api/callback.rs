@@ -8,13 +8,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::broker::Broker;
-use super::name::check_length;
 use super::options::QueueOptions;
 use super::queue::Queue;
 use super::received::Received;
 use super::target::Target;
 use super::workers::Workers;
 use crate::error::Error;
+use crate::message::check_length;
 
 pub(super) const INBOX_PREFIX: &str = "amq.callback.";
 

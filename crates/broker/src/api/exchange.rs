@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::broker::Broker;
 use super::message::{Encoded, Message, MessageId, encode_all};
-use super::name::check_length;
 use super::outcome::{Added, Removed};
 use super::receipt::Receipt;
 use super::target::Target;
@@ -12,6 +11,7 @@ use crate::definition::{MATCHER, Resource};
 use crate::engine::{Binding, ExchangeSpec, Publication};
 use crate::error::{Error, Refusal};
 use crate::fields::Table;
+use crate::message::check_length;
 use crate::routing::ExchangeKind;
 
 /// Routes each message to the targets of the bindings that it matches, once to each target.

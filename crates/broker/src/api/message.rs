@@ -7,12 +7,11 @@ use std::time::{Duration, SystemTime};
 use leveret_store::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::name::check_length;
 use super::options::milliseconds;
 use crate::engine::{Publication, Routed};
 use crate::error::Refusal;
 use crate::fields::{Properties, Table, Value};
-use crate::message::MessageView;
+use crate::message::{MessageView, check_length};
 
 /// The encoded properties of a message that is persistent and nothing else.
 const PLAIN_PROPERTIES: &[u8] = &[0x10, 0, 2];

@@ -5,10 +5,10 @@
 
 use std::fmt;
 
+use crate::definition::RESERVED_PREFIX;
 use crate::error::Refusal;
-use crate::fields::SHORT_STRING_BYTES_MAX;
+use crate::message::check_length;
 
-const RESERVED_PREFIX: &str = "amq.";
 const KEYED_PREFIX: &str = "amq.keyed.";
 
 /// A queue's name, or a name and a key. Wherever one is taken, `"jobs"` and `("inbox", "ann")` do.
@@ -56,11 +56,6 @@ impl QueueName {
             full => check_length(&full),
         }
     }
-}
-
-pub(super) fn check_length(name: impl AsRef<[u8]>) -> Result<(), Refusal> {
-    let length = name.as_ref().len();
-    if length > SHORT_STRING_BYTES_MAX { Err(Refusal::NameTooLong(length)) } else { Ok(()) }
 }
 
 /// The full name, which AMQP clients see. It may be 255 bytes long.

@@ -8,7 +8,7 @@ use leveret_store::{Entry, Timestamp};
 
 use super::receipt::Receipt;
 use super::receive::BATCH_BYTES;
-use super::received::{self, Received};
+use super::received::Received;
 use super::stream::Stream;
 use super::wait::{Patience, Turn};
 use crate::engine::{Core, Delivery};
@@ -150,8 +150,7 @@ impl StreamReader {
     fn receive(&mut self, most: usize, patience: Patience) -> Result<Vec<StreamMessage>, Error> {
         let found = self.stream.0.block_on(patience, |core, turn| self.look(core, most, turn))?;
         let entries = found.map_err(|resume_at| self.skip_to(resume_at))?;
-        let records =
-            received::read(self.stream.0.broker.engine(), entries.iter().map(Entry::body))?;
+        let records = self.stream.0.broker.engine().read_all(entries.iter().map(Entry::body))?;
         self.advance(&entries, records)
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::batch::Batch;
 use super::delivery::{Claim, Delivery};
 use super::queue::Queue;
-use super::received::{self, Received};
+use super::received::Received;
 use super::wait::{Patience, Turn};
 use crate::engine::{self, Core, Fetched, Outcome};
 use crate::error::Error;
@@ -48,7 +48,7 @@ impl Claimed {
     }
 
     pub fn read(self, engine: &engine::Engine) -> Result<Batch, Error> {
-        received::read(engine, self.records()).map(|records| self.with_records(records))
+        engine.read_all(self.records()).map(|records| self.with_records(records))
     }
 }
 

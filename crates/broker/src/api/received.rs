@@ -6,8 +6,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use super::message::MessageId;
-use crate::engine::{self, Engine, Location};
-use crate::error::Error;
+use crate::engine;
 use crate::fields::{TableView, Value};
 use crate::message::MessageView;
 
@@ -101,16 +100,4 @@ impl fmt::Debug for Received {
             .field("body_bytes", &self.body().len())
             .finish_non_exhaustive()
     }
-}
-
-/// Reads records, waiting for the disk if need be.
-pub(super) fn read(
-    engine: &Engine,
-    records: impl ExactSizeIterator<Item = Location>,
-) -> Result<Vec<Option<Bytes>>, Error> {
-    let (mut reader, mut read) = (engine.log().reader(), Vec::with_capacity(records.len()));
-    for record in records {
-        read.push(engine.read(&mut reader, record)?);
-    }
-    Ok(read)
 }

@@ -118,6 +118,14 @@ impl Engine {
         self.0.shared.read(reader, record)
     }
 
+    /// Like [`Self::read`], for each of `records`.
+    pub fn read_all(
+        &self,
+        records: impl ExactSizeIterator<Item = Location>,
+    ) -> Result<Vec<Option<Bytes>>, Error> {
+        self.0.shared.read_all(records)
+    }
+
     /// How many damaged messages have been set aside since the engine was opened.
     pub fn damaged_count(&self) -> u64 {
         self.0.shared.damaged_count.load(Ordering::Relaxed)

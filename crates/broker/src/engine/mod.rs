@@ -39,7 +39,7 @@ pub use handle::Engine;
 pub use leveret_log::{Location, Log, Position, Reader};
 pub use options::Options;
 
-pub use crate::definition::{Binding, ExchangeSpec, QueueSpec};
+pub use crate::definition::{Binding, ExchangeSpec, QueueSpec, RESERVED_PREFIX};
 pub use crate::machine::{
     ClientId, Commit, ConsumerId, ConsumerSpec, Core, DeleteIf, Delivery, Event, Fetched, Outcome,
     Routed, SessionId,

@@ -74,9 +74,7 @@ impl Shared {
         if self.log.is_congested() {
             self.log.sync()?;
         }
-        let mut reader = self.log.reader();
-        let records = dying.into_iter().map(|record| self.read(&mut reader, record));
-        let records = records.collect::<Result<Vec<_>, _>>()?;
+        let records = self.read_all(dying.into_iter())?;
         self.try_run(|core| {
             records.iter().try_for_each(|record| core.dead_letter(record.as_deref()))
         })

@@ -160,6 +160,17 @@ impl Shared {
         self.housekeeper_signal.notify_one();
     }
 
+    pub fn read_all(
+        &self,
+        records: impl ExactSizeIterator<Item = Location>,
+    ) -> Result<Vec<Option<Bytes>>, Error> {
+        let (mut reader, mut read) = (self.log.reader(), Vec::with_capacity(records.len()));
+        for record in records {
+            read.push(self.read(&mut reader, record)?);
+        }
+        Ok(read)
+    }
+
     /// Reads a message's record. There is none if it is damaged, or went with its queue.
     pub fn read(&self, reader: &mut Reader, record: Location) -> Result<Option<Bytes>, Error> {
         match reader.read(record) {

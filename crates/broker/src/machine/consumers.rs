@@ -40,8 +40,7 @@ impl Core {
         spec: ConsumerSpec,
     ) -> Result<ConsumerId, Refusal> {
         let client = self.sessions[session].client;
-        let queue = self.access_queue(client, queue)?;
-        self.queues[&queue].check_consumable()?;
+        let queue = self.access_consumable(client, queue)?;
         if let Some(other) = self.queues[&queue].consumers.first()
             && (spec.exclusive || self.consumers[*other].spec.exclusive)
         {

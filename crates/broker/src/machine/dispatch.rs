@@ -33,8 +33,7 @@ impl Core {
         auto_ack: bool,
     ) -> Result<Fetched, Refusal> {
         let client = self.sessions[session].client;
-        let id = self.access_queue(client, queue)?;
-        self.queues[&id].check_consumable()?;
+        let id = self.access_consumable(client, queue)?;
         let fetched = self.fetch(session, id, auto_ack);
         if fetched == Fetched::Pending {
             self.wait_on(id, self.clients[client].waker.clone());

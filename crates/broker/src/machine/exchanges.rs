@@ -6,12 +6,11 @@ use leveret_store::DefinitionId;
 
 use super::bindings::{BindingKey, Target};
 use super::{Core, ExchangeId};
-use crate::definition::{Definition, ExchangeSpec, Resource};
+use crate::definition::{Definition, ExchangeSpec, RESERVED_PREFIX, Resource};
 use crate::equivalence;
 use crate::error::Refusal;
 use crate::routing::{ExchangeKind, RoutingTable};
 
-const SYSTEM_PREFIX: &str = "amq.";
 const SYSTEM_EXCHANGES: [(&str, ExchangeKind); 5] = [
     ("amq.direct", ExchangeKind::Direct),
     ("amq.fanout", ExchangeKind::Fanout),
@@ -37,7 +36,7 @@ impl Core {
     pub fn declare_exchange(&mut self, spec: ExchangeSpec) -> Result<(), Refusal> {
         match self.find_exchange(&spec.name) {
             Ok(id) => equivalence::check_exchange(&spec, &self.exchanges[id].spec),
-            Err(Refusal::NotFound(_)) if spec.name.starts_with(SYSTEM_PREFIX) => {
+            Err(Refusal::NotFound(_)) if spec.name.starts_with(RESERVED_PREFIX) => {
                 Err(Refusal::ReservedName("exchange", spec.name))
             }
             Err(Refusal::NotFound(_)) => {
@@ -58,7 +57,7 @@ impl Core {
     pub fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<(), Refusal> {
         let resource = || Resource::Exchange(name.into());
         match self.find_exchange(name) {
-            _ if name.starts_with(SYSTEM_PREFIX) => Err(Refusal::SystemExchange(resource())),
+            _ if name.starts_with(RESERVED_PREFIX) => Err(Refusal::SystemExchange(resource())),
             Ok(id) if if_unused && !self.exchanges[id].bindings.is_empty() => {
                 Err(Refusal::InUse(resource()))
             }

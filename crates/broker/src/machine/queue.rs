@@ -98,10 +98,6 @@ impl Queue {
         }
     }
 
-    pub fn check_consumable(&self) -> Result<(), Refusal> {
-        if self.is_stream() { Err(Refusal::IsStream(self.resource())) } else { Ok(()) }
-    }
-
     pub fn delayed_lane(&self) -> usize {
         self.lanes.len() - 1
     }

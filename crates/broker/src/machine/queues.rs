@@ -54,8 +54,7 @@ impl Core {
 
     /// Drops a queue's ready and delayed messages, and returns how many there were.
     pub fn purge_queue(&mut self, client: ClientId, name: &str) -> Result<u64, Refusal> {
-        let id = self.access_queue(client, name)?;
-        self.queues[&id].check_consumable()?;
+        let id = self.access_consumable(client, name)?;
         let QueueCounts { ready, delayed, .. } = self.counts(id);
         let queue = self.queues.get_mut(&id).expect("the queue was just found");
         queue.lanes.iter_mut().for_each(|lane| lane.purge(&mut self.store));
@@ -119,6 +118,16 @@ impl Core {
     pub(crate) fn access_queue(&self, client: ClientId, name: &str) -> Result<QueueId, Refusal> {
         let id = self.find_queue(name)?;
         self.queues[&id].check_owner(client).map(|()| id)
+    }
+
+    /// Like [`Self::access_queue`], but refuses a stream.
+    pub(super) fn access_consumable(
+        &self,
+        client: ClientId,
+        name: &str,
+    ) -> Result<QueueId, Refusal> {
+        let queue = &self.queues[&self.access_queue(client, name)?];
+        if queue.is_stream() { Err(Refusal::IsStream(queue.resource())) } else { Ok(queue.id) }
     }
 
     #[inline]
